@@ -1,0 +1,1 @@
+"""A seeded, invented city whose true journeys are known."""

@@ -1,0 +1,189 @@
+"""Writes a simulated city as a workspace that is ready to run, one day at a time."""
+
+import calendar
+from collections.abc import Iterator
+from datetime import date, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import pyarrow.parquet as pq
+
+from odpipeline.errors import PipelineError
+from odpipeline.progress import Progress
+from odpipeline.simulation import sensing
+from odpipeline.simulation.city import City, build_city, route_table
+from odpipeline.simulation.faults import Faults
+from odpipeline.simulation.movement import TIMEZONE, Day, Population
+
+
+class Size(NamedTuple):
+    sensors: int
+    detections: int  # in a month
+    decay_m: float  # the distance over which a destination loses 63% of its appeal
+
+
+class Simulated(NamedTuple):
+    sensors: int
+    days: int
+    detections: int
+    journeys: int
+
+
+SIZES = {"tiny": Size(12, 9_000, 900), "demo": Size(30, 260_000, 600), "paper": Size(136, 17_700_000, 5_000)}
+
+_SENSOR_RANGE = (2, 5_000)
+_FEWEST_DETECTIONS = 1_000
+_MONTHLY_DETECTIONS_PER_COMMUTER = 1_000
+# Only a first guess: each day makes up for what the days before it fell short of.
+_DETECTIONS_PER_VISITOR = 6.35
+_WEEKDAY_VOLUME = np.array([1.0, 1.02, 1.03, 1.04, 1.1, 0.82, 0.66])
+
+_SETTINGS = """\
+# The data in this workspace is simulated: an invented city, written by `odpipeline simulate`.
+timezone = "{timezone}"
+first_month = "{first_month}"
+
+[source]
+kind = "detections"
+path = "data/raw/*.csv"
+
+[sensors]
+path = "data/sensors.csv"
+
+[routes]
+path = "data/routes.csv"
+"""
+
+
+def simulate(
+    folder: Path,
+    size: str = "demo",
+    *,
+    seed: int = 1,
+    first_month: str = "2025-05",
+    months: int = 1,
+    sensors: int | None = None,
+    detections: int | None = None,
+    faults: bool = False,
+) -> Simulated:
+    """Writes settings, raw detections, sensors, routes and true journeys. `detections` is per month."""
+    chosen = _choose_size(size, sensors, detections)
+    calendar_months = _calendar_months(first_month, months)
+    if seed < 0:
+        raise PipelineError(f"The seed must be 0 or more, not {seed}.")
+    _refuse_to_overwrite(folder)
+    # Faults have their own stream, so that the same seed gives the same journeys with and without them.
+    rng, fault_rng = np.random.default_rng(seed).spawn(2)
+    city = build_city(chosen.sensors, rng)
+    days = _simulate_days(city, chosen, calendar_months, Faults(city, fault_rng) if faults else None, rng)
+    day_count = sum(map(len, calendar_months))
+    try:
+        (folder / "data/raw").mkdir(parents=True, exist_ok=True)
+        city.sensors.write_csv(folder / "data/sensors.csv")
+        route_table(city).write_csv(folder / "data/routes.csv")
+        rows, journeys = _write_days(folder, city, days, Progress("Simulating days", day_count))
+        # Last, so that an interrupted simulation is not taken for a workspace.
+        settings = _SETTINGS.format(timezone=TIMEZONE, first_month=f"{calendar_months[0][0].local_date:%Y-%m}")
+        (folder / "odpipeline.toml").write_text(settings, encoding="utf-8")
+    except OSError as error:
+        raise PipelineError(f"Cannot write the simulated city to {folder}: {error.strerror or error}.") from error
+    return Simulated(chosen.sensors, day_count, rows, journeys)
+
+
+def _choose_size(name: str, sensors: int | None, detections: int | None) -> Size:
+    if name not in SIZES:
+        raise PipelineError(f"There is no size {name!r}. Choose from {', '.join(SIZES)}.")
+    size = SIZES[name]
+    sensors = size.sensors if sensors is None else sensors
+    detections = size.detections if detections is None else detections
+    fewest, most = _SENSOR_RANGE
+    if not fewest <= sensors <= most:
+        raise PipelineError(f"A simulated city has {fewest} to {most:,} sensors, not {sensors:,}.")
+    if detections < _FEWEST_DETECTIONS:
+        raise PipelineError(f"A simulated month has at least {_FEWEST_DETECTIONS:,} detections, not {detections:,}.")
+    return Size(sensors, detections, size.decay_m)
+
+
+def _calendar_months(first_month: str, months: int) -> list[list[Day]]:
+    try:
+        first = datetime.strptime(first_month, "%Y-%m")
+    except ValueError:
+        raise PipelineError(f"The first month must be written like 2025-05, not {first_month!r}.") from None
+    if months < 1:
+        raise PipelineError(f"Simulate at least one month, not {months}.")
+    if first.year < 1970 or first.year + months / 12 > 2200:
+        raise PipelineError("Simulated months must lie between 1970 and 2200.")
+    calendar_months = []
+    for later in range(months):
+        years, month = divmod(first.month - 1 + later, 12)
+        year, month = first.year + years, month + 1
+        length = calendar.monthrange(year, month)[1]
+        calendar_months.append([Day.of(date(year, month, day + 1)) for day in range(length)])
+    return calendar_months
+
+
+def _refuse_to_overwrite(folder: Path) -> None:
+    ours = ["odpipeline.toml", "data/sensors.csv", "data/routes.csv", "data/true_journeys.parquet"]
+    for path in [*(folder / name for name in ours), *(folder / "data/raw").glob("[!.]*")]:
+        if path.exists():
+            raise PipelineError(f"{path} already exists, and simulating never overwrites. Choose an empty folder.")
+
+
+def _simulate_days(
+    city: City, size: Size, calendar_months: list[list[Day]], faults: Faults | None, rng: np.random.Generator
+) -> Iterator[tuple[Day, pl.DataFrame, pl.DataFrame]]:
+    """Each day, with the sightings and the true journeys of the outings that begin on it."""
+    population = Population(city, size.detections // _MONTHLY_DETECTIONS_PER_COMMUTER, size.decay_m, rng)
+    end_s = calendar_months[-1][-1].end_s
+
+    def observe(stops: pl.DataFrame) -> tuple[int, pl.DataFrame, pl.DataFrame]:
+        visits = sensing.notice(stops, population.commuters, end_s, rng)
+        seen = sensing.sightings(visits, rng)
+        recorded = faults.corrupt(seen, visits) if faults else seen
+        return len(seen), recorded, sensing.true_journeys(visits, city.sensors["sensor"])
+
+    for days in calendar_months:
+        volume = _WEEKDAY_VOLUME[[day.local_date.weekday() for day in days]] * rng.lognormal(0, 0.04, len(days))
+        owed = 0.0
+        for day, share in zip(days, volume / volume.sum(), strict=True):
+            commuter_rows, commuters_seen, commutes = observe(population.commuter_stops(day))
+            owed += share * size.detections - commuter_rows
+            visitors = max(round(owed / _DETECTIONS_PER_VISITOR), 1)
+            visitor_rows, visitors_seen, visits = observe(population.visitor_stops(day, visitors))
+            owed -= visitor_rows
+            yield day, pl.concat([commuters_seen, visitors_seen]), pl.concat([commutes, visits])
+
+
+def _write_days(
+    folder: Path, city: City, days: Iterator[tuple[Day, pl.DataFrame, pl.DataFrame]], progress: Progress
+) -> tuple[int, int]:
+    rows = journey_count = 0
+    after_midnight: list[pl.DataFrame] = []
+    with pq.ParquetWriter(
+        folder / "data/true_journeys.parquet", pl.DataFrame(schema=sensing.JOURNEY_SCHEMA).to_arrow().schema
+    ) as truth:
+        for done, (day, seen, journeys) in enumerate(days, start=1):
+            seen = pl.concat([*after_midnight, seen]).sort("seen_s", maintain_order=True)
+            today = seen["seen_s"].search_sorted(day.end_s)
+            after_midnight = [seen[today:]]
+            _as_text(seen[:today], city).write_csv(folder / f"data/raw/{day.local_date}.csv")
+            truth.write_table(journeys.to_arrow())
+            rows += today
+            journey_count += len(journeys)
+            progress.reach(done)
+    return rows, journey_count
+
+
+def _as_text(seen: pl.DataFrame, city: City) -> pl.DataFrame:
+    # Formatting is slow, and a busy day has many rows to each second.
+    seconds = seen["seen_s"].unique(maintain_order=True)
+    times = pl.from_epoch(seconds).dt.convert_time_zone(TIMEZONE).dt.strftime("%Y-%m-%dT%H:%M:%S%:z")
+    return pl.DataFrame(
+        {
+            "device": sensing.addresses(seen["identifier"].to_numpy()),
+            "sensor": city.sensors["sensor"].gather(seen["sensor"]),
+            "time": times.gather(seen["seen_s"].rle_id()),
+        }
+    )
