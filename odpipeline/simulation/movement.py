@@ -31,6 +31,13 @@ _WEEKDAY_PURPOSES = np.repeat([_HOME, _WORK, _LEISURE, _HOME, _LEISURE, _HOME], 
 _WEEKEND_PURPOSES = np.repeat([_HOME, _LEISURE, _HOME, _LEISURE], [8, 6, 3, 7])
 
 
+class Decay(NamedTuple):
+    """A destination's appeal falls with its distance d as exp(-(d / scale_m) ** steepness)."""
+
+    scale_m: float
+    steepness: float
+
+
 class Day(NamedTuple):
     """A local day, bounded in seconds since the epoch."""
 
@@ -59,14 +66,14 @@ class Population:
     Commuters are numbered from 0 and return every day. Visitors are numbered after them and never return.
     """
 
-    def __init__(self, city: City, commuters: int, decay_m: float, rng: np.random.Generator) -> None:
+    def __init__(self, city: City, commuters: int, decay: Decay, rng: np.random.Generator) -> None:
         self._city = city
         self._rng = rng
         self.commuters = commuters
         self._people = commuters
         self._pull = np.stack([city.homes, city.jobs, city.leisure])
         # A gravity model, in which next-door sensors are hardly worth a journey.
-        appeal = np.exp(-city.route_m / decay_m) * -np.expm1(-((city.route_m / 300) ** 2))
+        appeal = np.exp(-((city.route_m / decay.scale_m) ** decay.steepness)) * -np.expm1(-((city.route_m / 300) ** 2))
         odds = (self._pull[:, None, :] * appeal).reshape(-1, len(appeal)).cumsum(axis=1)
         # Row r's cumulative shares are shifted to (r, r + 1], so that one search draws from many rows.
         self._shares = (odds / odds[:, -1:] + np.arange(len(odds))[:, None]).ravel()
@@ -90,9 +97,9 @@ class Population:
         stops = 1 + rng.geometric(1 / (MEAN_VISITOR_STOPS - 1), visitors)
         paths = np.full((visitors, MOST_STOPS), -1, dtype=np.int32)
         paths[:, 0] = np.where(purpose == _HOME, self._place(_WORK, visitors), self._place(_HOME, visitors))
-        for step in range(1, MOST_STOPS):
-            moving = np.flatnonzero(stops > step)
-            paths[moving, step] = self._next_stop(paths[moving, step - 1], purpose[moving])
+        for made in range(1, MOST_STOPS):
+            moving = np.flatnonzero(stops > made)
+            paths[moving, made] = self._next_stop(paths[moving, made - 1], purpose[moving])
         person = self._people + np.arange(visitors)
         self._people += visitors
         outing, step = np.nonzero(paths >= 0)

@@ -15,13 +15,13 @@ from odpipeline.progress import Progress
 from odpipeline.simulation import sensing
 from odpipeline.simulation.city import City, build_city, route_table
 from odpipeline.simulation.faults import Faults
-from odpipeline.simulation.movement import TIMEZONE, Day, Population
+from odpipeline.simulation.movement import TIMEZONE, Day, Decay, Population
 
 
 class Size(NamedTuple):
     sensors: int
     detections: int  # in a month
-    decay_m: float  # the distance over which a destination loses 63% of its appeal
+    decay: Decay
 
 
 class Simulated(NamedTuple):
@@ -31,7 +31,11 @@ class Simulated(NamedTuple):
     journeys: int
 
 
-SIZES = {"tiny": Size(12, 9_000, 900), "demo": Size(30, 260_000, 600), "paper": Size(136, 17_700_000, 5_000)}
+SIZES = {
+    "tiny": Size(12, 9_000, Decay(900, 1)),
+    "demo": Size(30, 200_000, Decay(430, 1)),
+    "paper": Size(136, 17_700_000, Decay(6_000, 6)),
+}
 
 _SENSOR_RANGE = (2, 5_000)
 _FEWEST_DETECTIONS = 1_000
@@ -103,7 +107,7 @@ def _choose_size(name: str, sensors: int | None, detections: int | None) -> Size
         raise PipelineError(f"A simulated city has {fewest} to {most:,} sensors, not {sensors:,}.")
     if detections < _FEWEST_DETECTIONS:
         raise PipelineError(f"A simulated month has at least {_FEWEST_DETECTIONS:,} detections, not {detections:,}.")
-    return Size(sensors, detections, size.decay_m)
+    return Size(sensors, detections, size.decay)
 
 
 def _calendar_months(first_month: str, months: int) -> list[list[Day]]:
@@ -135,7 +139,7 @@ def _simulate_days(
     city: City, size: Size, calendar_months: list[list[Day]], faults: Faults | None, rng: np.random.Generator
 ) -> Iterator[tuple[Day, pl.DataFrame, pl.DataFrame]]:
     """Each day, with the sightings and the true journeys of the outings that begin on it."""
-    population = Population(city, size.detections // _MONTHLY_DETECTIONS_PER_COMMUTER, size.decay_m, rng)
+    population = Population(city, size.detections // _MONTHLY_DETECTIONS_PER_COMMUTER, size.decay, rng)
     end_s = calendar_months[-1][-1].end_s
 
     def observe(stops: pl.DataFrame) -> tuple[int, pl.DataFrame, pl.DataFrame]:
