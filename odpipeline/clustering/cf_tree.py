@@ -1,0 +1,232 @@
+"""BIRCH's CF-tree (Zhang, Ramakrishnan and Livny, 1996), with scikit-learn's insertion and split rules.
+
+An entry keeps its count, mean and summed squared deviation. Unlike a sum of squares, these lose no precision far
+from the origin, and the mean of equal rows is exactly that row.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from odpipeline.clustering.frame import same_row
+from odpipeline.clustering.lanes import (
+    WIDTH64,
+    add_product,
+    at_most,
+    fill,
+    first_bit,
+    keep,
+    load,
+    smallest,
+    store,
+    subtract,
+)
+from odpipeline.clustering.runtime import aligned, inline, kernel
+from odpipeline.progress import Progress
+
+_ROWS_BETWEEN_REPORTS = 1 << 17
+_ROOT, _NODES, _SUBCLUSTERS, _HEIGHT = range(4)
+
+
+class _Tree(NamedTuple):
+    """Entry `i` of a node is numbered `node * room + i`. Node 0 is always the first leaf."""
+
+    room: int
+    means: np.ndarray  # Blocks of 16 entries, column by column.
+    counts: np.ndarray
+    deviations: np.ndarray  # Kept for leaf entries only.
+    links: np.ndarray  # An entry's child node or, in a leaf, its subcluster.
+    sizes: np.ndarray
+    next_leaf: np.ndarray
+    state: np.ndarray  # Indexed by _ROOT, _NODES, _SUBCLUSTERS and _HEIGHT.
+
+
+class _Scratch(NamedTuple):
+    path: np.ndarray  # The entry taken at each height.
+    point: np.ndarray
+    distances: np.ndarray  # From the row to a node's entries; then, in a split, between its entries.
+
+
+@inline
+def _mean_at(entry: int, columns: int) -> int:
+    return (entry & -WIDTH64) * columns + (entry & (WIDTH64 - 1))
+
+
+@inline
+def _measure(tree: _Tree, node: int, point: np.ndarray, out: np.ndarray, at: int) -> int:
+    """Write the squared distances from `point` to a node's entries to `out[at:]`, and return the first nearest."""
+    least, nearest = np.inf, 0
+    for block in range(0, tree.sizes[node], WIDTH64):
+        total = fill(0.0)
+        start = (node * tree.room + block) * point.size
+        for column in range(point.size):
+            step = subtract(load(tree.means, start + column * WIDTH64), fill(point[column]))
+            total = add_product(total, step, step)
+        total = keep(total, (1 << min(tree.sizes[node] - block, WIDTH64)) - 1)
+        store(out, at + block, total)
+        low = smallest(total)
+        if low < least:
+            least, nearest = low, block + first_bit(at_most(total, fill(low)))
+    return nearest
+
+
+@inline
+def _read_mean(tree: _Tree, entry: int, point: np.ndarray) -> None:
+    at = _mean_at(entry, point.size)
+    for column in range(point.size):
+        point[column] = tree.means[np.uint64(at + column * WIDTH64)]
+
+
+@inline
+def _write(tree: _Tree, entry: int, point: np.ndarray, count: int, deviation: float, link: int) -> None:
+    at = _mean_at(entry, point.size)
+    for column in range(point.size):
+        tree.means[np.uint64(at + column * WIDTH64)] = point[column]
+    tree.counts[entry], tree.deviations[entry], tree.links[entry] = count, deviation, link
+
+
+@inline
+def _absorb(tree: _Tree, entry: int, point: np.ndarray, count: int) -> None:
+    tree.counts[entry] += count
+    share = count / tree.counts[entry]
+    at = _mean_at(entry, point.size)
+    for column in range(point.size):
+        place = np.uint64(at + column * WIDTH64)
+        tree.means[place] += (point[column] - tree.means[place]) * share
+
+
+@inline
+def _append(tree: _Tree, node: int) -> int:
+    tree.sizes[node] += 1
+    return node * tree.room + tree.sizes[node] - 1
+
+
+@inline
+def _split(tree: _Tree, node: int, entry: int, parent: int, scratch: _Scratch) -> int:
+    """Share a node's entries between its two furthest ones. `entry` of `parent` keeps the first half."""
+    point, distances, room, size = scratch.point, scratch.distances, tree.room, tree.sizes[node]
+    widest, pole, other_pole = -1.0, 0, 0
+    for i in range(size):
+        _read_mean(tree, node * room + i, point)
+        _measure(tree, node, point, distances, (i + 1) * room)
+        for j in range(i, size):
+            if distances[(i + 1) * room + j] > widest:
+                widest, pole, other_pole = distances[(i + 1) * room + j], i, j
+    sibling, sibling_entry = tree.state[_NODES], _append(tree, parent)
+    tree.state[_NODES] += 1
+    tree.sizes[node] = tree.sizes[sibling] = 0
+    for i in range(size):
+        stays = i == pole or distances[(pole + 1) * room + i] < distances[(other_pole + 1) * room + i]
+        home, above = (node, entry) if stays else (sibling, sibling_entry)
+        source = node * room + i
+        count = np.int64(tree.counts[source])
+        _read_mean(tree, source, point)
+        _write(tree, _append(tree, home), point, count, tree.deviations[source], np.int64(tree.links[source]))
+        if tree.sizes[home] == 1:
+            _write(tree, above, point, count, 0.0, home)
+        else:
+            _absorb(tree, above, point, count)
+    return sibling
+
+
+@kernel
+def _insert(
+    tree: _Tree, x: np.ndarray, row: int, stop: int, threshold: float, most: int, scratch: _Scratch, member: np.ndarray
+) -> int:
+    """Insert rows until `stop` is passed or the nodes might run out, and return the next row.
+
+    Inserting a row draws the entries on its path towards it, so an equal row would take the same path unless a
+    node split. A run of equal rows therefore descends once.
+    """
+    state, path, point, room = tree.state, scratch.path, scratch.point, tree.room
+    run_end = row
+    while row < stop and state[_NODES] + state[_HEIGHT] + 2 <= tree.sizes.size:
+        run_end = max(run_end, row + 1)
+        while run_end < len(x) and same_row(x, run_end, row):
+            run_end += 1
+        for column in range(point.size):
+            point[column] = x[row, column]
+        node = leaf = entry = state[_ROOT]
+        for height in range(state[_HEIGHT], -1, -1):
+            leaf = node
+            entry = path[height] = node * room + _measure(tree, node, point, scratch.distances, np.int64(0))
+            node = np.int64(tree.links[entry])
+
+        taken = 0
+        if tree.sizes[leaf]:
+            count, before, squared = tree.counts[entry], tree.deviations[entry], scratch.distances[entry - leaf * room]
+            while row + taken < run_end:
+                deviation = before + squared * count * (taken + 1) / (count + taken + 1)
+                if deviation > threshold * threshold * (count + taken + 1):
+                    break
+                tree.deviations[entry] = deviation
+                taken += 1
+        lowest = 0
+        if not taken:
+            taken = run_end - row if tree.sizes[leaf] < most else 1
+            entry, lowest = _append(tree, leaf), 1
+            _write(tree, entry, point, taken, 0.0, state[_SUBCLUSTERS])
+            state[_SUBCLUSTERS] += 1
+        for height in range(lowest, state[_HEIGHT] + 1):
+            _absorb(tree, path[height], point, taken)
+        for repeat in range(row, row + taken):
+            member[repeat] = tree.links[entry]
+        row += taken
+
+        node, height = leaf, 0
+        while tree.sizes[node] > most:
+            height += 1
+            if height > state[_HEIGHT]:
+                state[_ROOT], state[_HEIGHT] = state[_NODES], height
+                state[_NODES] += 1
+                path[height] = _append(tree, state[_ROOT])
+            parent = path[height] // room
+            sibling = _split(tree, node, path[height], parent, scratch)
+            if height == 1:
+                tree.next_leaf[sibling], tree.next_leaf[node] = tree.next_leaf[node], sibling
+            node = parent
+    return row
+
+
+@kernel
+def _number_subclusters(tree: _Tree, numbers: np.ndarray) -> int:
+    """Number the subclusters along the chain of leaves, as scikit-learn does, and count the leaves."""
+    leaf = leaves = number = 0
+    while leaves == 0 or leaf != 0:
+        for entry in range(leaf * tree.room, leaf * tree.room + tree.sizes[leaf]):
+            numbers[tree.links[entry]] = number
+            number += 1
+        leaf, leaves = np.int64(tree.next_leaf[leaf]), leaves + 1
+    return leaves
+
+
+def _empty_tree(nodes: int, room: int, columns: int) -> _Tree:
+    entries = nodes * room
+    counts, links = np.zeros(entries, np.int32), np.zeros(entries, np.int32)
+    sizes, next_leaf = np.zeros(nodes, np.int64), np.zeros(nodes, np.int64)
+    means = aligned(entries * columns, np.float64)
+    return _Tree(room, means, counts, np.zeros(entries), links, sizes, next_leaf, np.array([0, 1, 0, 0], np.int64))
+
+
+def absorb_rows(x: np.ndarray, threshold: float, branching_factor: int) -> tuple[np.ndarray, int]:
+    """The subcluster that absorbs each row, inserted in order, and the number of leaf nodes."""
+    rows, columns = x.shape
+    most = min(branching_factor, rows)
+    room = (most // WIDTH64 + 1) * WIDTH64
+    # Enough for half-full leaves of single rows. Memory that is never written costs nothing.
+    tree = _empty_tree(2 * rows // most + 8, room, columns)
+    distances = aligned((most + 2) * room if most < rows else room, np.float64)
+    scratch = _Scratch(np.empty(rows + 1, np.int64), np.empty(columns), distances)
+    member, row, progress = np.empty(rows, np.int32), 0, Progress("CF-tree", rows)
+    while row < rows:
+        stop = min(row + _ROWS_BETWEEN_REPORTS, rows)
+        row = _insert(tree, x, row, stop, threshold, most, scratch, member)
+        if row < stop:
+            larger = _empty_tree(tree.sizes.size * 3 // 2, room, columns)
+            for old, new in zip(tree[1:], larger[1:], strict=True):
+                new[: old.size] = old
+            tree = larger
+        progress.reach(row)
+    numbers = np.empty(tree.state[_SUBCLUSTERS], np.int32)
+    leaves = _number_subclusters(tree, numbers)
+    return numbers[member], leaves

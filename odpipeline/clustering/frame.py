@@ -1,0 +1,108 @@
+"""The float32 space in which searches screen candidates, and the bound that keeps them exact.
+
+Rows are centred, scaled to about unit size and rotated onto their principal axes; axes without variance are
+dropped. None of this lengthens a distance by more than rounding, which `screen_limit` allows for. So the screen
+never rejects a true neighbour, and whatever passes it is measured again in float64 on the rows as given.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from odpipeline.clustering.lanes import WIDTH, WIDTH64, add_product, fill, load, store
+from odpipeline.clustering.runtime import Workers, inline, kernel
+
+_SAMPLE = 4096
+_NEGLIGIBLE_VARIANCE = 1e-13
+_ROUNDING = 2.0**-23  # Twice the relative error of one float32 operation.
+NO_LIMIT = 1e30  # Beyond any screened distance, yet below the infinity that marks an empty lane.
+
+
+class Frame(NamedTuple):
+    centre: np.ndarray
+    axes: np.ndarray  # Columns by scaled axes, padded with zeros to whole vectors.
+    rank: int
+    scale: float
+
+
+def frame_of(x: np.ndarray) -> Frame:
+    """A frame for `x`, and for any point within its range. The sample affects speed only."""
+    sample = x[np.linspace(0, len(x) - 1, min(len(x), _SAMPLE)).astype(np.intp)]
+    centre = np.median(sample, axis=0)
+    # One power of ten too many is harmless, so the extremes of the whole matrix will do.
+    scale = 1 / max(x.max() - x.min(), 1e-100)
+    offsets = (sample - centre) * scale
+    # Each row counts by direction alone, so that an outlier cannot make the other axes look negligible.
+    offsets /= np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), 1e-100)
+    variances, directions = np.linalg.eigh(offsets.T @ offsets)
+    directions = directions[:, variances >= _NEGLIGIBLE_VARIANCE * variances[-1]]
+    rank = directions.shape[1]
+    axes = np.zeros((x.shape[1], -(-rank // WIDTH64) * WIDTH64))
+    axes[:, :rank] = directions * scale
+    return Frame(centre, axes, rank, float(scale))
+
+
+@inline
+def squared_distance(a: np.ndarray, i: int, b: np.ndarray, j: int) -> float:
+    """The exact distance: float64, summed in column order."""
+    total = 0.0
+    for column in range(a.shape[1]):
+        step = a[i, column] - b[j, column]
+        total += step * step
+    return total
+
+
+@inline
+def same_row(x: np.ndarray, i: int, j: int) -> bool:
+    same = True
+    for column in range(x.shape[1]):
+        same &= x[i, column] == x[j, column]
+    return same
+
+
+@inline
+def project_row(frame: Frame, x: np.ndarray, row: int, scratch: np.ndarray, out: np.ndarray, at: int) -> float:
+    """Write the row's screening coordinates to `out[at:]`, and return how far rounding may have moved them."""
+    padded = frame.axes.shape[1]
+    length = 0.0
+    for first in range(0, padded, WIDTH64):
+        total = fill(0.0)
+        length = 0.0
+        for column in range(x.shape[1]):
+            offset = x[row, column] - frame.centre[column]
+            length += offset * offset
+            total = add_product(total, fill(offset), load(frame.axes, column * padded + first))
+        store(scratch, first, total)
+    for axis in range(frame.rank):
+        out[np.uint64(at + axis)] = scratch[axis]
+    return 2 * _ROUNDING * math.sqrt(length) * frame.scale + 1e-18
+
+
+@inline
+def screen_limit(frame: Frame, squared: float, slack: float) -> np.float32:
+    """The largest screened squared distance of any point whose exact squared distance is at most `squared`."""
+    reach = (math.sqrt(squared) * frame.scale + slack) * (1 + (frame.rank + 8) * _ROUNDING)
+    return np.float32(min(reach * reach, NO_LIMIT))
+
+
+@kernel
+def _project(
+    frame: Frame, x: np.ndarray, start: int, stop: int, scratch: np.ndarray, out: np.ndarray, slack: np.ndarray
+) -> None:
+    for row in range(start, stop):
+        slack[row] = project_row(frame, x, row, scratch, out, row * frame.rank)
+
+
+def project(frame: Frame, x: np.ndarray, workers: Workers | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Flat screening coordinates, with room for a vector load past the last row, and each row's slack."""
+    out, slack = np.zeros(len(x) * frame.rank + WIDTH, np.float32), np.empty(len(x))
+
+    def work(start: int, stop: int) -> None:
+        _project(frame, x, start, stop, np.empty(frame.axes.shape[1]), out, slack)
+
+    if workers:
+        workers.spread(work, len(x), "Projecting")
+    else:
+        work(0, len(x))
+    return out, slack

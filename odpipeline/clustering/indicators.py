@@ -1,0 +1,88 @@
+"""How evenly a partition uses its labels, and how far two partitions agree.
+
+Ties decide the enrichment rule, so no result here changes by a bit when labels are renamed or rows reordered: sums
+are of integers, or are rounded once.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from odpipeline.clustering import inputs
+from odpipeline.errors import PipelineError
+
+
+def _codes(labels: ArrayLike) -> np.ndarray:
+    """Labels as small non-negative integers."""
+    values = np.asarray(labels)
+    if values.ndim != 1 or values.size == 0:
+        raise PipelineError(f"Labels must be a non-empty list with one label a row, but have shape {values.shape}.")
+    if values.dtype.kind in "iu" and values.min() >= -1 and values.max() <= values.size:
+        return values.astype(np.int64) + 1
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        raise PipelineError("Labels hold NaN or infinity.")
+    try:
+        return np.unique(values, return_inverse=True)[1]
+    except TypeError as error:
+        raise PipelineError("Labels must all be numbers or all be text, with none missing.") from error
+
+
+def _sizes(codes: np.ndarray) -> np.ndarray:
+    sizes = np.bincount(codes)
+    return sizes[sizes > 0]
+
+
+def _sizes_within(labels: ArrayLike, k: int) -> np.ndarray:
+    sizes = _sizes(_codes(labels))
+    if sizes.size > inputs.whole_number(k, "k", 2):
+        raise PipelineError(f"There are {sizes.size:,} different labels, but k is only {k:,}.")
+    return sizes
+
+
+def _shannon(sizes: np.ndarray) -> float:
+    rows = int(sizes.sum())
+    values, repeats = np.unique(sizes, return_counts=True)
+    terms = zip(values.tolist(), repeats.tolist(), strict=True)
+    return math.fsum(size * repeat / rows * math.log(rows / size) for size, repeat in terms)
+
+
+def _squares(sizes: np.ndarray) -> int:
+    return int((sizes * sizes).sum())
+
+
+def _contingency(a: ArrayLike, b: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The sizes of the clusters of `a`, of `b`, and of their non-empty intersections."""
+    first, second = _codes(a), _codes(b)
+    if first.size != second.size:
+        raise PipelineError(f"The two partitions label {first.size:,} and {second.size:,} rows; they must be the same.")
+    return _sizes(first), _sizes(second), np.unique(first * (second.max() + 1) + second, return_counts=True)[1]
+
+
+def entropy(labels: ArrayLike, k: int) -> float:
+    """-Σ p log p / log k over the label shares p, where `k` is the number of clusters asked for."""
+    return min(_shannon(_sizes_within(labels, k)) / math.log(k), 1.0)
+
+
+def diversity(labels: ArrayLike, k: int) -> float:
+    """(1 - Σ p²) / (1 - 1/k) over the label shares p, where `k` is the number of clusters asked for."""
+    sizes = _sizes_within(labels, k)
+    pairs = int(sizes.sum()) ** 2
+    return (pairs - _squares(sizes)) * int(k) / (pairs * (int(k) - 1))
+
+
+def nmi(a: ArrayLike, b: ArrayLike) -> float:
+    """Mutual information over the arithmetic mean of the entropies. Two constant partitions score 1."""
+    first, second, joint = map(_shannon, _contingency(a, b))
+    total = first + second
+    return max(2 * (total - joint) / total, 0.0) if total else 1.0
+
+
+def ari(a: ArrayLike, b: ArrayLike) -> float:
+    """The adjusted Rand index (Hubert and Arabie, 1985)."""
+    sizes = _contingency(a, b)
+    rows = int(sizes[0].sum())
+    first, second, joint = (_squares(part) - rows for part in sizes)
+    pairs = rows * (rows - 1)
+    room = pairs * (first + second) - 2 * first * second
+    return 2 * (pairs * joint - first * second) / room if room else 1.0

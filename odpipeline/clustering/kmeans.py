@@ -1,0 +1,151 @@
+"""Mini-batch k-means (Sculley, 2010) as scikit-learn runs it, drawing the same random numbers in the same order."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from odpipeline.clustering import inputs, reference
+from odpipeline.clustering.box_tree import BoxTree, box_tree, refit
+from odpipeline.clustering.frame import Frame, frame_of, project
+from odpipeline.clustering.lanes import WIDTH
+from odpipeline.clustering.runtime import Workers, frozen, kernel
+from odpipeline.clustering.search import find_nearest, label_rows, new_walk
+from odpipeline.clustering.seeding import seed_centres
+from odpipeline.errors import PipelineError
+from odpipeline.progress import Progress
+
+# scikit-learn's defaults.
+_MOST_PASSES = 100
+_PATIENCE = 10
+_REASSIGNMENT_RATIO = 0.01
+
+
+class KMeans(NamedTuple):
+    centres: np.ndarray
+    labels: np.ndarray
+    inertia: float
+
+
+class Settings(NamedTuple):
+    k: int
+    seed: int
+    batch_size: int
+    n_init: int
+
+
+def checked_settings(k: int, seed: int, batch_size: int, n_init: int) -> Settings:
+    return Settings(
+        inputs.whole_number(k, "k", 1),
+        inputs.whole_number(seed, "seed", 0, 2**32 - 1),
+        inputs.whole_number(batch_size, "batch_size", 1),
+        inputs.whole_number(n_init, "n_init", 1),
+    )
+
+
+def _tree_of(frame: Frame, centres: np.ndarray) -> BoxTree:
+    return box_tree(frame, project(frame, frozen(centres))[0])
+
+
+def _initial_centres(
+    frame: Frame, x: np.ndarray, weights: np.ndarray, settings: Settings, rng: np.random.RandomState, workers: Workers
+) -> np.ndarray:
+    """The best of several seedings, each on its own sample, as judged on one more sample."""
+    k, rows = settings.k, len(x)
+    size = min(3 * settings.batch_size if 3 * settings.batch_size >= k else 3 * k, rows)
+    judges = rng.randint(0, rows, size)
+    judge_rows = frozen(x[judges])
+    draws = []
+    for _ in range(settings.n_init):
+        sample = rng.randint(0, rows, size) if size < rows else np.arange(rows)
+        first = rng.choice(size, p=weights[sample] / weights[sample].sum())
+        draws.append((sample, first, rng.uniform(size=(k - 1, 2 + int(math.log(k))))))
+
+    def attempt(draw: tuple[np.ndarray, int, np.ndarray]) -> tuple[float, np.ndarray]:
+        sample, first, uniforms = draw
+        centres = seed_centres(frame, x[sample], weights[sample], first, uniforms)
+        tree, squared = _tree_of(frame, centres), np.empty(size)
+        find_nearest(tree, new_walk(tree), frozen(centres), judge_rows, np.full(size, -1, np.int32), squared)
+        return (squared * weights[judges]).sum(), centres
+
+    return min(workers.map(attempt, draws), key=lambda result: result[0])[1]
+
+
+@kernel
+def _move_centres(batch: np.ndarray, labels: np.ndarray, centres: np.ndarray, counts: np.ndarray) -> None:
+    """Keep each centre at the mean of all the rows that it has been given."""
+    for row in range(len(batch)):
+        centre = labels[row]
+        counts[centre] += 1
+        share = 1 / counts[centre]
+        for column in range(batch.shape[1]):
+            centres[centre, column] += (batch[row, column] - centres[centre, column]) * share
+
+
+def _reassign(batch: np.ndarray, centres: np.ndarray, counts: np.ndarray, rng: np.random.RandomState) -> None:
+    """Move the centres that attract almost nothing onto rows of the batch, at most half as many as it has."""
+    starved = counts < _REASSIGNMENT_RATIO * counts.max()
+    if starved.sum() > len(batch) / 2:
+        starved[np.argsort(counts)[len(batch) // 2 :]] = False
+    if starved.any():
+        centres[starved] = batch[rng.choice(len(batch), replace=False, size=starved.sum())]
+        counts[starved] = counts[~starved].min()
+
+
+def _fit(x: np.ndarray, weights: np.ndarray, settings: Settings, workers: Workers) -> KMeans:
+    rows, k, size = len(x), settings.k, min(settings.batch_size, len(x))
+    rng, frame = np.random.RandomState(settings.seed), frame_of(x)
+    centres = _initial_centres(frame, x, weights, settings, rng, workers)
+    tree, counts, labels = _tree_of(frame, centres), np.zeros(k), np.full(rows, -1, np.int32)
+    shares = np.cumsum(weights / weights.sum())
+    shares /= shares[-1]
+    smoothing = min(2 * size / (rows + 1), 1)
+    smoothed, lowest, stalled, since_reassignment = 0.0, math.inf, 0, 0
+    steps = _MOST_PASSES * rows // size
+    progress = Progress("k-means batches, stopping once settled", steps)
+    for step in range(steps):
+        drawn = shares.searchsorted(rng.random_sample(size), side="right")
+        batch, nearest = x.take(drawn, axis=0), labels[drawn]
+        inertia = label_rows(tree, centres, batch, nearest, workers).mean()
+        labels[drawn] = nearest
+        since_reassignment += size
+        reassigning = since_reassignment >= 10 * k or not counts.all()
+        _move_centres(batch, nearest, centres, counts)
+        if reassigning:
+            since_reassignment = 0
+            _reassign(batch, centres, counts, rng)
+            tree = _tree_of(frame, centres)
+        else:
+            refit(tree, project(frame, frozen(centres))[0], np.empty(2 * WIDTH, np.float32))
+        progress.reach(step)
+        # The first batch measures only the seeding.
+        if step > 0:
+            smoothed = inertia if step == 1 else smoothed * (1 - smoothing) + inertia * smoothing
+            lowest, stalled = (smoothed, 0) if smoothed < lowest else (lowest, stalled + 1)
+            if stalled >= _PATIENCE:
+                break
+    squared = label_rows(tree, centres, x, labels, workers)
+    return KMeans(centres, labels, float((squared * weights).sum()))
+
+
+def minibatch_kmeans(
+    x: ArrayLike,
+    k: int,
+    *,
+    weights: ArrayLike | None = None,
+    seed: int = 42,
+    batch_size: int = 5000,
+    n_init: int = 3,
+    engine: str = "compiled",
+) -> KMeans:
+    """`k` centres, the int32 label of each row's nearest one, and the weighted sum of squared distances."""
+    settings = checked_settings(k, seed, batch_size, n_init)
+    rows = inputs.as_rows(x)
+    row_weights = inputs.as_weights(weights, len(rows))
+    if settings.k > len(rows):
+        raise PipelineError(f"k is {settings.k:,}, but there are only {len(rows):,} rows to cluster.")
+    if inputs.is_reference(engine):
+        return KMeans(*reference.minibatch_kmeans(rows, row_weights, *settings))
+    with Workers() as workers:
+        return _fit(rows, row_weights, settings, workers)

@@ -1,0 +1,143 @@
+"""Explicit vectors for kernels: 128 bytes of numbers, held in registers.
+
+LLVM does not vectorise a loop over columns that keeps one running sum per point, which is the shape of every
+distance computation here. These few operations say it directly. They emit generic LLVM vector code, which is
+lowered to whatever the processor has. Loads and stores take a flat offset and check no bounds.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+WIDTH = 32  # Lanes of float32 or int32.
+WIDTH64 = 16  # Lanes of float64.
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        self.count = WIDTH * 32 // dtype.bitwidth
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), lanes.count))
+
+
+def _emits(signature: Any, emit: Callable[..., Any]) -> Any:
+    return signature, lambda context, builder, _, values: emit(context, builder, *values)
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    first = builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
+    return builder.bitcast(first, context.get_value_type(Lanes(array_type.dtype)).as_pointer())
+
+
+def _broadcast(builder: Any, value: Any, count: int) -> Any:
+    single = builder.insert_element(ir.Constant(ir.VectorType(value.type, count), None), value, _I32(0))
+    return builder.shuffle_vector(single, single, ir.Constant(ir.VectorType(_I32, count), None))
+
+
+def _bits(builder: Any, flags: Any) -> Any:
+    return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), _I64)
+
+
+def _pick(builder: Any, comparison: str, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    def emit(context: Any, builder: Any, values: Any, at: Any) -> Any:
+        return builder.load(_address(context, builder, array, values, at), align=4)
+
+    return _emits(Lanes(array.dtype)(array, types.int64), emit)
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, values: Any, at: Any, vector: Any) -> None:
+        builder.store(vector, _address(context, builder, array, values, at), align=4)
+
+    return _emits(types.void(array, types.int64, lanes), emit)
+
+
+@intrinsic
+def fill(_: Any, value: Any) -> Any:
+    lanes = Lanes(value)
+    return _emits(lanes(value), lambda _, builder, scalar: _broadcast(builder, scalar, lanes.count))
+
+
+@intrinsic
+def add(_: Any, a: Any, b: Any) -> Any:
+    return _emits(a(a, a), lambda _, builder, u, v: builder.fadd(u, v))
+
+
+@intrinsic
+def subtract(_: Any, a: Any, b: Any) -> Any:
+    return _emits(a(a, a), lambda _, builder, u, v: builder.fsub(u, v))
+
+
+@intrinsic
+def add_product(_: Any, total: Any, a: Any, b: Any) -> Any:
+    """`total + a * b`. Only float32, which merely screens, may be fused: float64 rounds alike on every processor."""
+    flags = ("contract",) if a.dtype == types.float32 else ()
+    return _emits(a(a, a, a), lambda _, builder, t, u, v: builder.fadd(t, builder.fmul(u, v, flags=flags), flags=flags))
+
+
+@intrinsic
+def lower(_: Any, a: Any, b: Any) -> Any:
+    return _emits(a(a, a), lambda _, builder, u, v: _pick(builder, "<", u, v))
+
+
+@intrinsic
+def higher(_: Any, a: Any, b: Any) -> Any:
+    return _emits(a(a, a), lambda _, builder, u, v: _pick(builder, ">", u, v))
+
+
+@intrinsic
+def smallest(_: Any, lanes: Any) -> Any:
+    def emit(_: Any, builder: Any, vector: Any) -> Any:
+        while (half := vector.type.count // 2) > 0:
+            halves = [ir.Constant(ir.VectorType(_I32, half), list(range(at, at + half))) for at in (0, half)]
+            vector = _pick(builder, "<", *(builder.shuffle_vector(vector, vector, picks) for picks in halves))
+        return builder.extract_element(vector, _I32(0))
+
+    return _emits(lanes.dtype(lanes), emit)
+
+
+@intrinsic
+def at_most(_: Any, a: Any, b: Any) -> Any:
+    """A bit for each lane of floats where `a <= b`."""
+    return _emits(types.int64(a, a), lambda _, builder, u, v: _bits(builder, builder.fcmp_ordered("<=", u, v)))
+
+
+@intrinsic
+def differing(_: Any, a: Any, b: Any) -> Any:
+    """A bit for each lane of integers where `a != b`."""
+    return _emits(types.int64(a, a), lambda _, builder, u, v: _bits(builder, builder.icmp_signed("!=", u, v)))
+
+
+@intrinsic
+def keep(_: Any, lanes: Any, bits: Any) -> Any:
+    """The lanes whose bit is set, and infinity in the others."""
+
+    def emit(_: Any, builder: Any, vector: Any, mask: Any) -> Any:
+        flags = builder.bitcast(
+            builder.trunc(mask, ir.IntType(lanes.count)), ir.VectorType(cgutils.bool_t, lanes.count)
+        )
+        return builder.select(flags, vector, _broadcast(builder, vector.type.element(float("inf")), lanes.count))
+
+    return _emits(lanes(lanes, types.int64), emit)
+
+
+@intrinsic
+def first_bit(_: Any, bits: Any) -> Any:
+    return _emits(types.int64(types.int64), lambda _, builder, mask: builder.cttz(mask, cgutils.false_bit))

@@ -1,0 +1,72 @@
+"""How kernels are compiled, and how their work is shared between threads."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from types import TracebackType
+from typing import Any, Self, TypeVar
+
+import numba
+import numpy as np
+
+from odpipeline.progress import Progress
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Kernels never allocate, so they can do without reference counts, which threads would contend for.
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_LONGEST_SPAN = 1 << 16
+_SHORTEST_SPAN = 512
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that Python calls. It is cached on disk and releases the interpreter lock."""
+    return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+
+
+def inline(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that only kernels call."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """A read-only view. It protects the caller's data, and spares a second compilation for read-only input."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def aligned(size: int, dtype: type) -> np.ndarray:
+    """An uninitialised flat array that starts on a cache line, so that no vector load straddles two."""
+    raw = np.empty(size * np.dtype(dtype).itemsize + 64, np.uint8)
+    skip = -raw.ctypes.data % 64
+    return raw[skip : skip + raw.size - 64].view(dtype)
+
+
+class Workers:
+    """Threads that live for one call, so that concurrent callers and forked processes share nothing."""
+
+    def __init__(self) -> None:
+        self._count = numba.get_num_threads()
+        self._pool = ThreadPoolExecutor(self._count)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        return list(self._pool.map(work, items))
+
+    def spread(self, work: Callable[[int, int], Result], size: int, stage: str) -> list[Result]:
+        """Call `work(start, stop)` on spans that cover `range(size)`."""
+        span = min(max(-(-size // self._count), _SHORTEST_SPAN), _LONGEST_SPAN)
+        if size <= span:
+            return [work(0, size)]
+        progress = Progress(stage, size)
+        results = []
+        for result in self._pool.map(lambda start: work(start, min(start + span, size)), range(0, size, span)):
+            results.append(result)
+            progress.reach(min(len(results) * span, size))
+        return results
