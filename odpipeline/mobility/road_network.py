@@ -1,0 +1,107 @@
+"""Reads an OpenStreetMap extract as the straight segments that one mode of travel may use."""
+
+from array import array
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import osmium
+import polars as pl
+
+from odpipeline.errors import PipelineError
+from odpipeline.geography import distance_m
+from odpipeline.mobility.road_rules import Mode, blocks, directions
+from odpipeline.progress import log
+
+_UNITS_PER_DEGREE = 10_000_000
+_WAYS_BETWEEN_REPORTS = 100_000
+
+
+class Network(NamedTuple):
+    """Nodes are numbered from 0. A segment joins `tail` to `head`, and no two segments join the same nodes."""
+
+    lat: np.ndarray
+    lon: np.ndarray
+    segments: pl.DataFrame  # tail, head, forward, backward, tunnel, length_m
+
+
+def read_network(path: Path, mode: Mode) -> Network:
+    if not path.is_file():
+        raise PipelineError(f"The road network {path} does not exist.")
+    try:
+        points, barriers = _read_ways(path, mode)
+    except (RuntimeError, ValueError, osmium.InvalidLocationError) as error:
+        raise PipelineError(f"Cannot read {path} as an OpenStreetMap extract (.osm.pbf or .osm): {error}") from error
+    network = _join_points(points, barriers)
+    if network.segments.is_empty():
+        raise PipelineError(f"{path} has no streets for {mode}. The extract needs highway ways and their nodes.")
+    return network
+
+
+def edges(segments: pl.DataFrame) -> pl.DataFrame:
+    """One row of `tail`, `head` and `length_m` for each direction that may be travelled."""
+    return pl.concat(
+        [
+            segments.filter("forward").select("tail", "head", "length_m"),
+            segments.filter("backward").select(tail="head", head="tail", length_m="length_m"),
+        ]
+    )
+
+
+def _read_ways(path: Path, mode: Mode) -> tuple[pl.DataFrame, list[int]]:
+    """Every point of every usable way, in order, and the nodes that block the mode."""
+    locations = osmium.NodeLocationsForWays(osmium.index.create_map("flex_mem"))
+    locations.ignore_errors()
+    # Nodes get a pass of their own, because Overpass writes them after the ways.
+    nodes = osmium.FileProcessor(path, osmium.osm.NODE).with_filter(locations)
+    barriers = [node.id for node in nodes.with_filter(osmium.filter.KeyFilter("barrier")) if blocks(node.tags, mode)]
+
+    points, ways = array("q"), array("q")
+    highways = osmium.FileProcessor(path, osmium.osm.WAY).with_filter(osmium.filter.KeyFilter("highway"))
+    for count, way in enumerate(highways.with_filter(locations), start=1):
+        forward, backward = directions(way.tags, mode)
+        if isinstance(way, osmium.osm.Way) and (forward or backward):
+            ways.extend((len(way.nodes), forward, backward, way.tags.get("tunnel") == "yes"))
+            for node in way.nodes:
+                location = node.location
+                points.extend((node.ref, location.x, location.y))
+        if count % _WAYS_BETWEEN_REPORTS == 0:
+            log.info("Reading streets: %s so far", f"{count:,}")
+
+    node_id, x, y = np.asarray(points).reshape(-1, 3).T
+    lengths, *flags = np.asarray(ways).reshape(-1, 4).T
+    way_number = np.repeat(np.arange(len(lengths)), lengths)
+    columns = {"way": way_number, "id": node_id, "lat": y / _UNITS_PER_DEGREE, "lon": x / _UNITS_PER_DEGREE}
+    for name, flag in zip(("forward", "backward", "tunnel"), flags, strict=True):
+        columns[name] = flag.astype(bool)[way_number]
+    return pl.DataFrame(columns), barriers
+
+
+def _join_points(points: pl.DataFrame, barriers: list[int]) -> Network:
+    way, node_id, lat, lon = (points[name].to_numpy() for name in ("way", "id", "lat", "lon"))
+    # A node beyond the extract's edge has a location far out of range. Its way is cut there, not bridged.
+    known = np.abs(lat) <= 90
+    starts = np.flatnonzero((way[:-1] == way[1:]) & known[:-1] & known[1:] & (node_id[:-1] != node_id[1:]))
+    ends = np.concatenate([starts, starts + 1])
+    # Each segment gets its own copy of a barrier, so that it can be reached but not passed.
+    identity = np.where(np.isin(node_id[ends], barriers), -1 - np.arange(len(ends)), node_id[ends])
+    _, first, numbers = np.unique(identity, return_index=True, return_inverse=True)
+    lat, lon = lat[ends[first]], lon[ends[first]]
+
+    start, end = numbers.reshape(2, -1)
+    ascending = pl.Series(start < end)
+    segments = (
+        points[starts]
+        .select(
+            "tunnel",
+            tail=np.minimum(start, end),
+            head=np.maximum(start, end),
+            forward=pl.when(ascending).then("forward").otherwise("backward"),
+            backward=pl.when(ascending).then("backward").otherwise("forward"),
+        )
+        .group_by("tail", "head")
+        .agg(pl.col("forward", "backward").any(), pl.col("tunnel").all())
+        .sort("tail", "head")
+    )
+    tail, head = segments["tail"].to_numpy(), segments["head"].to_numpy()
+    return Network(lat, lon, segments.with_columns(length_m=distance_m(lat[tail], lon[tail], lat[head], lon[head])))
