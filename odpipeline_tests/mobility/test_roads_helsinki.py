@@ -51,9 +51,8 @@ def test_routes_against_the_bikes_odometers(trips, stations, extract, mode, max_
     )
     covered_m, route_m = pairs["covered_m"].to_numpy(), pairs["distance_m"].to_numpy()
     straight_m = distance_m(*pairs["lat", "lon", "lat_right", "lon_right"])
-    print(
-        f"\n{extract}, {mode}, {max_snap_m} m: {len(routes.unsnapped)} unsnapped, {routes.unreachable_pairs} unreachable, {len(pairs)} pairs"
-    )
+    print(f"\n{extract}, {mode}, {max_snap_m} m: {len(pairs)} pairs compared")
+    print(f"  {len(routes.unsnapped)} of {len(stations)} stations unsnapped, {routes.unreachable_pairs} unreachable")
     for name, estimate_m in (("route", route_m), ("straight line", straight_m)):
         ratio = estimate_m / covered_m
         print(

@@ -1,0 +1,1 @@
+"""Lands a live MQTT feed as raw files."""
