@@ -105,7 +105,10 @@ class Subscription:
     def _wait_for(self, answers: list[Any], request: str) -> None:
         deadline = time.monotonic() + _ANSWER_WITHIN_S
         while not answers:
+            backlog = len(self._inbox)
             broken = self._client.loop(_POLL_S)
+            if len(self._inbox) > backlog:  # the session's queued messages come ahead of the answer
+                deadline = time.monotonic() + _ANSWER_WITHIN_S
             if not answers and (broken or time.monotonic() > deadline):
                 raise PipelineError(f"{self._broker} did not answer the {request} request. Check port and tls.")
 
