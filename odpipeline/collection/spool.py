@@ -10,6 +10,8 @@ from datetime import UTC, datetime
 from io import FileIO
 from pathlib import Path
 
+from odpipeline.durable import flush
+
 OPEN_FOLDER = "_open"
 _PERIOD_S = 3600
 _IDLE_S = 300
@@ -62,7 +64,7 @@ class Spool:
         # The random part keeps names apart even if the clock is set back.
         name = f"{datetime.fromtimestamp(self._opened_at, UTC):%Y-%m-%dT%H%M%SZ}-{secrets.token_hex(4)}.part"
         self._file = FileIO(str(self._folder / OPEN_FOLDER / name), "x")
-        _sync(self._folder / OPEN_FOLDER)
+        flush(self._folder / OPEN_FOLDER)
         return self._file
 
     def _publish(self, path: Path, whole_bytes: int) -> None:
@@ -71,9 +73,9 @@ class Spool:
             path.unlink()
             return
         os.truncate(path, whole_bytes)
-        _sync(path)
+        flush(path)
         path.rename(self._folder / path.with_suffix(".jsonl").name)
-        _sync(self._folder)
+        flush(self._folder)
 
 
 def create_folder(folder: Path) -> None:
@@ -81,7 +83,7 @@ def create_folder(folder: Path) -> None:
     if not folder.is_dir():
         create_folder(folder.parent)
         folder.mkdir(exist_ok=True)
-        _sync(folder.parent)
+        flush(folder.parent)
 
 
 def _bytes_of_whole_lines(path: Path) -> int:
@@ -93,11 +95,3 @@ def _bytes_of_whole_lines(path: Path) -> int:
                 break
             whole_bytes += len(line)
     return whole_bytes
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -1,0 +1,86 @@
+"""The whole of odpipeline.toml, and the checks that span its sections."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from typing import Any, Self
+
+from pydantic import field_validator, model_validator
+from pydantic_core import to_jsonable_python
+
+from odpipeline.months import MONTH_PATTERN, Month
+from odpipeline.settings import inputs, method, operation
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    return difflib.get_close_matches(name, list(known), n=1, cutoff=0)[0]
+
+
+class Settings(inputs.Section):
+    timezone: inputs.Zone
+    first_month: str
+    engine: method.Engine = "compiled"
+    source: inputs.Source
+    sensors: inputs.SensorFile | None = None
+    routes: inputs.Routes | None = None
+    variables: dict[str, inputs.VariableFile] = {}
+    transitions: method.Transitions = method.Transitions()
+    tensor: method.Tensor = method.Tensor()
+    discovery: method.Discovery = method.Discovery()
+    characterisation: method.Characterisation = method.Characterisation()
+    enrichment: method.Enrichment = method.Enrichment()
+    calendar: method.Calendar = method.Calendar()
+    compute: operation.Compute = operation.Compute()
+    privacy: operation.Privacy = operation.Privacy()
+    schedule: operation.Schedule = operation.Schedule()
+    collect: operation.Collect | None = None
+
+    @property
+    def max_minutes(self) -> float:
+        return self.transitions.max_minutes or (180 if self.source.kind == "trips" else 60)
+
+    @property
+    def minutes_past_month_end(self) -> float:
+        """How far detections are kept past a month. Its floor lets max_minutes change without a new read of raw files."""
+        return max(self.max_minutes, 120)
+
+    def month(self, key: str) -> Month:
+        return Month(key, self.timezone)
+
+    def values(self, keys: Iterable[str]) -> dict[str, Any]:
+        """The settings under these dotted keys, flattened to JSON values: what a step records of them."""
+        flat: dict[str, Any] = {}
+        for key in keys:
+            value: Any = self
+            for part in key.split("."):
+                value = value[part] if isinstance(value, dict) else getattr(value, part)
+            if isinstance(value, inputs.Section):
+                flat |= {f"{key}.{name}": item for name, item in value.model_dump(mode="json").items()}
+            else:
+                flat[key] = to_jsonable_python(value)
+        return flat
+
+    @field_validator("first_month")
+    @classmethod
+    def _is_a_month(cls, key: str) -> str:
+        if not re.fullmatch(MONTH_PATTERN, key):
+            raise ValueError(f'{key!r} is not a month such as "2025-05"')
+        return key
+
+    @model_validator(mode="after")
+    def _names_resolve(self) -> Self:
+        for name in self.variables:
+            if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,59}", name):
+                raise ValueError(f"variables.{name}: the name becomes an asset's, so use ASCII letters, digits and _")
+            if name.lower() in (*method.BUILT_IN_CANDIDATES, "baseline"):
+                raise ValueError(f"variables.{name}: that name is built in; choose another")
+        known = [*method.BUILT_IN_CANDIDATES, *self.variables]
+        for name in self.enrichment.candidates:
+            if name not in known:
+                raise ValueError(
+                    f"enrichment.candidates: {name!r} is neither built in nor a [variables.{name}] section; "
+                    f"the nearest is {nearest(name, known)!r}"
+                )
+        if isinstance(self.tensor.structure, list) and (unknown := set(self.tensor.structure) - set(self.variables)):
+            raise ValueError(f"tensor.structure: there is no [variables.{min(unknown)}] section")
+        return self
