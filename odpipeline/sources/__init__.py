@@ -1,0 +1,1 @@
+"""Files and payloads in, typed rows out."""

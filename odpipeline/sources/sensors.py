@@ -1,0 +1,111 @@
+"""The sensor table, and how ids in other tables find their sensor."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from odpipeline.errors import PipelineError
+from odpipeline.geography import distance_m
+from odpipeline.settings.inputs import SensorFile, Source
+from odpipeline.sources.headers import Wanted
+from odpipeline.sources.small_tables import SmallTable, read_small_table
+from odpipeline.sources.values import as_ids
+from odpipeline.sources.zones import zone_city
+
+MAX_SENSORS = 20_000
+_SAME_PLACE_DEGREES = 1e-4
+_FAR_M = 500_000
+
+
+def refuse_too_many_sensors(count: int, where: str) -> None:
+    if count > MAX_SENSORS:
+        raise PipelineError(
+            f"{where}: there are more than {MAX_SENSORS:,} different sensor ids, which is the limit. "
+            "Check that the right column is mapped."
+        )
+
+
+def read_sensors(root: Path, file: SensorFile, zone: str) -> pl.DataFrame:
+    """sensor, name, lat and lon, sorted by sensor."""
+    spellings = {"sensor": ["id"], "lat": ["latitude"], "lon": ["longitude", "lng"]}
+    table = read_small_table(root, Wanted(file, ["sensor", "lat", "lon"], ["name"], spellings))
+    ids = table.ids("sensor")
+    refuse_too_many_sensors(ids.n_unique(), file.path)
+    lat, lon = (table.numbers(name, below_thousand=True) for name in ("lat", "lon"))
+    names = as_ids(table.rows["name"]).fill_null(ids) if "name" in table.rows else ids
+    sensors = pl.DataFrame({"sensor": ids, "name": names, "lat": lat, "lon": lon})
+    _refuse_misplaced(table, sensors)
+    refuse_swapped(sensors, zone, file.path)
+    return sensors.unique("sensor", keep="first").sort("sensor")
+
+
+def _refuse_misplaced(table: SmallTable, sensors: pl.DataFrame) -> None:
+    lat, lon = pl.col("lat"), pl.col("lon")
+    place = "sensor {sensor} at lat {lat}, lon {lon}"
+
+    def metres_from_the_rest(north: pl.Series, east: pl.Series) -> pl.Series:
+        centre = sensors.select(lat.median(), lon.median()).to_numpy()[0]
+        return pl.Series(distance_m(north.to_numpy(), east.to_numpy(), *centre)).fill_nan(None)
+
+    moved = pl.max_horizontal((axis - axis.first()).abs().over("sensor") for axis in (lat, lon))
+    as_written = metres_from_the_rest(sensors["lat"], sensors["lon"])
+    swapped = metres_from_the_rest(sensors["lon"], sensors["lat"])
+    faults = {
+        "sensor {sensor} has no coordinates": lat.is_null() | lon.is_null(),
+        f"{place} is out of range; lat and lon may be swapped, or not in degrees": ~on_earth(lat, lon),
+        f"{place} is far from the others, but among them with lat and lon swapped": (as_written > _FAR_M)
+        & (swapped < as_written / 10),
+        f"{place} is listed earlier at a different place": moved > _SAME_PLACE_DEGREES,
+    }
+    for cause, faulty in faults.items():
+        table.refuse(sensors.select(faulty).to_series().fill_null(False), cause)
+
+
+def on_earth(lat: pl.Expr, lon: pl.Expr) -> pl.Expr:
+    """Zero for both is how exports write an unknown place."""
+    return (lat.abs() <= 90) & (lon.abs() <= 180) & ((lat != 0) | (lon != 0))
+
+
+def refuse_unplaced(stations: pl.DataFrame, source: Source) -> None:
+    if "origin_lat" in source.columns and stations.height and not stations["lat"].count():
+        raise PipelineError(
+            f"{source.path}: no row has coordinates in range. lat and lon may be swapped, or not in degrees."
+        )
+
+
+def refuse_swapped(sensors: pl.DataFrame, zone: str, where: str) -> None:
+    """Swapped columns are in range for most cities, but land far from the time zone's own city."""
+    city = zone_city(zone)
+    lat, lon = sensors.select(pl.col("lat", "lon").cast(pl.Float64).median()).to_numpy()[0]
+    if city is None or np.isnan(lat) or abs(lon) > 90:
+        return
+    as_written, swapped = distance_m(np.array([lat, lon]), np.array([lon, lat]), city.lat, city.lon)
+    if as_written > 3 * _FAR_M and swapped < as_written / 3:
+        raise PipelineError(
+            f"{where}: lat and lon look swapped. The sensors lie around lat {lat:.2f}, lon {lon:.2f}, "
+            f"{as_written / 1000:,.0f} km from the city of the time zone {zone}; swapped, they are {swapped / 1000:,.0f} km "
+            "from it. Check the column mapping and the time zone."
+        )
+
+
+def match_ids(written: Iterable[str], sensors: Iterable[str]) -> dict[str, str]:
+    """The sensor that each id means: itself, or else the only one that differs just in case or leading zeros."""
+    known = set(sensors)
+    spellings = Counter(map(_loose, known))
+    unambiguous = {_loose(sensor): sensor for sensor in known if spellings[_loose(sensor)] == 1}
+    matches = {text: text if text in known else unambiguous.get(_loose(text)) for text in written}
+    return {text: sensor for text, sensor in matches.items() if sensor is not None}
+
+
+def resolved(ids: pl.Series, sensors: pl.Series) -> pl.Series:
+    """The ids as the sensor table spells them; null for those that it lacks."""
+    return ids.replace_strict(match_ids(ids.unique(), sensors), default=None, return_dtype=pl.String)
+
+
+def _loose(text: str) -> str:
+    return re.sub(r"^0*(\d+?)(\.0+)?$", r"\1", unicodedata.normalize("NFKC", text).casefold())
