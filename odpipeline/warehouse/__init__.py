@@ -1,0 +1,1 @@
+"""Table descriptions, the Parquet store and the DuckDB catalogue."""

@@ -1,0 +1,1 @@
+"""What each stored table holds, grouped by the stage that writes it."""

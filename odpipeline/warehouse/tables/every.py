@@ -1,0 +1,10 @@
+"""Everything that the catalogue presents, whether or not a workspace has rows for it."""
+
+from odpipeline.warehouse.table import Table
+from odpipeline.warehouse.tables import enrichment, mobility
+
+STORED_TABLES = [
+    table for module in (mobility, enrichment) for table in vars(module).values() if isinstance(table, Table)
+]
+
+VIEWS: dict[str, str] = {}

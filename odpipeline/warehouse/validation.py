@@ -1,0 +1,42 @@
+"""Checks rows against a table's Pandera schema before they are written."""
+
+from functools import cache
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from odpipeline.errors import PipelineError
+from odpipeline.warehouse.table import Table
+
+if TYPE_CHECKING:
+    from pandera.polars import DataFrameSchema
+
+
+def validated(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
+    """The table's columns of `rows`, in its order and types. Pandera checks values only on eager frames."""
+    # Importing Pandera takes a third of a second, which a run with nothing to do should not pay.
+    from pandera.errors import SchemaError
+
+    typed = rows.select(table.schema.names()).cast(table.schema)
+    try:
+        pandera_schema(table).validate(typed)
+    except SchemaError as error:
+        raise PipelineError(
+            f"The table {table.name} does not meet its schema, so it was not written: {error}"
+        ) from None
+    return typed
+
+
+@cache
+def pandera_schema(table: Table) -> "DataFrameSchema":
+    import pandera.polars as pa
+
+    columns = {}
+    for column in table.columns:
+        checks = [pa.Check.isin(column.one_of)] if column.one_of else []
+        if column.at_least is not None:
+            checks.append(pa.Check.ge(column.at_least))
+        if column.at_most is not None:
+            checks.append(pa.Check.le(column.at_most))
+        columns[column.name] = pa.Column(column.dtype, checks, nullable=column.nullable)
+    return pa.DataFrameSchema(columns, unique=list(table.unique) or None, strict=True, name=table.name)
