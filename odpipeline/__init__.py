@@ -1,0 +1,26 @@
+"""Origin-destination tensors, density-based discovery and auditable enrichment. This API does not import Dagster."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from odpipeline.errors import PipelineError
+
+if TYPE_CHECKING:
+    from odpipeline.clustering.characterisation import characterise
+    from odpipeline.clustering.discovery import discover
+    from odpipeline.enrichment.tabular import enrich
+
+__all__ = ["PipelineError", "characterise", "discover", "enrich"]
+
+# Loaded on first use, so that the command line starts without numba.
+_HOMES = {
+    "discover": "clustering.discovery",
+    "characterise": "clustering.characterisation",
+    "enrich": "enrichment.tabular",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'odpipeline' has no attribute {name!r}")
+    return getattr(import_module(f"odpipeline.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""Transitions, the tensor, routes and candidate variables."""

@@ -1,0 +1,79 @@
+"""The structural features, on which the density-supported cells are found."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from odpipeline.enrichment.encoding import distinct_rows
+from odpipeline.enrichment.variable import Absent, Variable
+from odpipeline.errors import PipelineError
+from odpipeline.mobility.cells import Cells
+from odpipeline.mobility.tensor import run_starts
+from odpipeline.mobility.user_variables import user_variable
+from odpipeline.warehouse.tables.mobility import CUT_COLUMNS
+
+STRUCTURE = "structure"
+
+
+def structure_of(cells: Cells, root: Path) -> Variable:
+    choice = cells.settings.tensor.structure
+    if isinstance(choice, list):
+        return _users_own(choice, cells, root)
+    starts = run_starts(cells.pairs.of_cell, cells.local_days)
+    pair_day = (np.cumsum(starts) - 1).astype(np.int32)
+    if choice == "cuts":
+        features, table = CUT_COLUMNS, cells.rows.select(CUT_COLUMNS).filter(starts).to_numpy(order="c")
+        encoding = "the pair's trips over the dyadic cuts of the cell's day"
+    else:
+        table = _wavelet_coefficients(cells, pair_day)
+        features = [f"wavelet_{number:02}" for number in range(table.shape[1])]
+        encoding = f"the coarsest {cells.settings.tensor.wavelet} wavelet coefficients of the pair's day"
+    return Variable(STRUCTURE, tuple(features), table.astype(np.float64), pair_day[:, None], "cell", encoding)
+
+
+def _wavelet_coefficients(cells: Cells, pair_day: np.ndarray) -> np.ndarray:
+    import pywt
+
+    options = cells.settings.tensor
+    if options.wavelet not in pywt.wavelist(kind="discrete"):
+        raise PipelineError(
+            f"tensor.wavelet: {options.wavelet!r} is not a discrete wavelet of PyWavelets, such as 'db2'."
+        )
+    slots = cells.clock_slots.keys.height
+    # The transform is linear, so it is taken once, of each slot's unit series, halving down to three values a day.
+    approximation, levels = np.eye(slots), []
+    while approximation.shape[1] % 2 == 0:
+        approximation, detail = pywt.dwt(approximation, options.wavelet, mode="periodization")
+        levels.insert(0, detail)
+    basis = np.hstack([approximation, *levels])[:, : options.wavelet_coefficients]
+    trips, slot = cells.rows["trips"].to_numpy(), cells.clock_slots.of_cell
+    coefficients = np.column_stack([np.bincount(pair_day, trips * weights[slot]) for weights in basis.T])
+    # Days with the same coefficients must be equal rows, whatever order their terms were added in.
+    return coefficients.round(9)
+
+
+def _users_own(names: list[str], cells: Cells, root: Path) -> Variable:
+    columns: dict[str, np.ndarray] = {}
+    indicators: set[str] = set()
+    filled = 0
+    for name in names:
+        variable = user_variable(name, root, cells)
+        if isinstance(variable, Absent):
+            raise PipelineError(f"The variable {name} cannot be the structure: {variable.reason}")
+        own = {f"{name}.{end}{feature}": feature for end in variable.ends for feature in variable.features}
+        columns |= dict(zip(own, variable.values().T, strict=True))
+        indicators |= {column for column, feature in own.items() if feature in variable.indicators}
+        filled = max(filled, variable.filled)
+    distinct, units = distinct_rows(pl.DataFrame(columns))
+    table, encoding = distinct.to_numpy(order="c"), f"the variables {', '.join(names)}"
+    return Variable(
+        STRUCTURE,
+        tuple(columns),
+        table,
+        units.astype(np.int32)[:, None],
+        "cell",
+        encoding,
+        frozenset(indicators),
+        filled=filled,
+    )

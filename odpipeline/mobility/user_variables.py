@@ -1,0 +1,68 @@
+"""Joins a variable from the user's own table to the cells."""
+
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from odpipeline.enrichment.variable import Absent, Variable
+from odpipeline.errors import PipelineError
+from odpipeline.mobility.cells import Cells, Units
+from odpipeline.settings.inputs import KEY_FIELDS, VariableFile
+from odpipeline.sources.keyed_tables import read_variable
+
+_PAIR = ["origin", "destination"]
+
+
+def user_variable(name: str, root: Path, cells: Cells) -> Variable | Absent:
+    file = cells.settings.variables[name]
+    table = read_variable(root, file, cells.sensors["sensor"], cells.month.zone)
+    encoding = f"from {file.path}, by {file.key}"
+    if file.key in ("time", "cell"):
+        tolerance = _tolerance(table, file, cells)
+        encoding += f", the latest value up to {tolerance / timedelta(minutes=1):g} min before the slot's start"
+        units = cells.day_slots if file.key == "time" else _each_cell(cells)
+        values = _as_of(units.keys, table, file, tolerance)
+    else:
+        units = cells.pairs if file.key == "pair" else cells.at_ends(*(_PAIR if file.key == "sensor" else [file.key]))
+        ours = _PAIR if file.key == "pair" else ["sensor"]
+        values = units.keys.select(ours).join(
+            table, left_on=ours, right_on=KEY_FIELDS[file.key], how="left", maintain_order="left"
+        )
+    values = _with_default(values.select(pl.selectors.by_name(file.values)), file)
+    prefix = f"{file.key}_" if file.key in _PAIR else ""
+    return cells.variable(name, values.rename(lambda column: prefix + column), units, encoding)
+
+
+def _each_cell(cells: Cells) -> Units:
+    return Units(cells.rows.select(*_PAIR, time="slot_start"), np.arange(cells.rows.height), "cell")
+
+
+def _tolerance(table: pl.DataFrame, file: VariableFile, cells: Cells) -> timedelta:
+    """By default a value lasts for the table's usual interval. With a `default`, rows are events that last one slot."""
+    if file.tolerance_minutes is not None:
+        return timedelta(minutes=file.tolerance_minutes)
+    interval = table["time"].unique().sort().diff().median()
+    if file.key == "cell" or file.default is not None or not isinstance(interval, timedelta):
+        interval = timedelta(0)
+    return interval
+
+
+def _as_of(keys: pl.DataFrame, table: pl.DataFrame, file: VariableFile, tolerance: timedelta) -> pl.DataFrame:
+    """Each column takes its own latest value, since instruments report at different intervals."""
+    by = _PAIR if file.key == "cell" else None
+    values = keys.with_row_index("_row").sort("time")
+    for name in file.values:
+        known = table.select(pl.selectors.by_name(*KEY_FIELDS[file.key], name)).drop_nulls().sort("time")
+        values = values.join_asof(known, on="time", by=by, tolerance=tolerance, check_sortedness=False)
+    return values.sort("_row")
+
+
+def _with_default(values: pl.DataFrame, file: VariableFile) -> pl.DataFrame:
+    if file.default is None:
+        return values
+    if isinstance(file.default, str) and any(column.dtype.is_numeric() for column in values):
+        raise PipelineError(f"{file.path}: default is the text {file.default!r}, but the values are numbers.")
+    as_text = file.default if isinstance(file.default, str) else f"{file.default:g}"
+    return pl.DataFrame([column.fill_null(file.default if column.dtype.is_numeric() else as_text) for column in values])
