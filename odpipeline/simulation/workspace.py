@@ -77,7 +77,9 @@ def simulate(
     calendar_months = _calendar_months(first_month, months)
     if seed < 0:
         raise PipelineError(f"The seed must be 0 or more, not {seed}.")
-    _refuse_to_overwrite(folder)
+    first_month = f"{calendar_months[0][0].local_date:%Y-%m}"
+    if occupied := occupied_paths(folder, first_month):
+        raise PipelineError(f"{occupied[0]} already exists, and simulating never overwrites. Choose an empty folder.")
     # Faults have their own stream, so that the same seed gives the same journeys with and without them.
     rng, fault_rng = np.random.default_rng(seed).spawn(2)
     city = build_city(chosen.sensors, rng)
@@ -89,8 +91,7 @@ def simulate(
         route_table(city).write_csv(folder / "data/routes.csv")
         rows, journeys = _write_days(folder, city, days, Progress("Simulating days", day_count))
         # Last, so that an interrupted simulation is not taken for a workspace.
-        settings = _SETTINGS.format(timezone=TIMEZONE, first_month=f"{calendar_months[0][0].local_date:%Y-%m}")
-        (folder / "odpipeline.toml").write_text(settings, encoding="utf-8")
+        (folder / "odpipeline.toml").write_text(_settings(first_month), encoding="utf-8")
     except OSError as error:
         raise PipelineError(f"Cannot write the simulated city to {folder}: {error.strerror or error}.") from error
     return Simulated(chosen.sensors, day_count, rows, journeys)
@@ -128,11 +129,22 @@ def _calendar_months(first_month: str, months: int) -> list[list[Day]]:
     return calendar_months
 
 
-def _refuse_to_overwrite(folder: Path) -> None:
+def occupied_paths(folder: Path, first_month: str = "2025-05") -> list[Path]:
+    """The files that simulating would overwrite or mix with. Settings that it would write just so are not among them."""
     ours = ["odpipeline.toml", "data/sensors.csv", "data/routes.csv", "data/true_journeys.parquet"]
-    for path in [*(folder / name for name in ours), *(folder / "data/raw").glob("[!.]*")]:
-        if path.exists():
-            raise PipelineError(f"{path} already exists, and simulating never overwrites. Choose an empty folder.")
+    paths = [*(folder / name for name in ours), *(folder / "data/raw").glob("[!.]*")]
+    settings = _settings(first_month).encode()
+    return [path for path in paths if path.exists() and not (path == paths[0] and path.read_bytes() == settings)]
+
+
+def is_simulated(folder: Path) -> bool:
+    settings = folder / "odpipeline.toml"
+    heading = _SETTINGS.partition("\n")[0].encode()
+    return (folder / "data/true_journeys.parquet").exists() and settings.exists() and heading in settings.read_bytes()
+
+
+def _settings(first_month: str) -> str:
+    return _SETTINGS.format(timezone=TIMEZONE, first_month=first_month)
 
 
 def _simulate_days(

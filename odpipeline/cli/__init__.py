@@ -1,0 +1,1 @@
+"""The `odpipeline` command."""

@@ -1,0 +1,47 @@
+"""Connects the collector to the workspace's settings and readers."""
+
+from pathlib import Path
+
+import polars as pl
+
+from odpipeline.cli.console import showing_progress
+from odpipeline.collection.collector import collect
+from odpipeline.errors import PipelineError
+from odpipeline.settings.inputs import Source
+from odpipeline.sources.files import UnreadableFileError, would_find
+from odpipeline.sources.headers import FAULT
+from odpipeline.sources.payloads import extract, field_paths, top_level_keys
+from odpipeline.sources.records import source_fields, typed_records
+from odpipeline.workspace import Workspace
+
+
+def why_unusable(payload: bytes, source: Source, zone: str) -> str | None:
+    """Judges a message by the reader that will later read it. It is usable if any of its rows is."""
+    message = pl.DataFrame({"number": [1], "text": [payload.decode()]})
+    paths = field_paths(source_fields(source), source.preset, top_level_keys(message))
+    try:
+        faults = typed_records(extract(message, paths, source.preset), source, zone, source.date_order)[FAULT]
+    except UnreadableFileError as error:
+        return str(error)
+    return None if faults.is_empty() or faults.has_nulls() else faults[0]
+
+
+def collect_feed(workspace: Workspace) -> None:
+    settings, root = workspace.settings, workspace.root
+    if settings.collect is None:
+        raise PipelineError("odpipeline.toml has no [collect] section. It needs at least host and topics.")
+    if settings.source.kind != "detections":
+        raise PipelineError('collect needs kind = "detections": a trip that the broker sent twice would count twice.')
+    feed = settings.collect
+    if not would_find(root, settings.source.path, root / feed.folder / "any.jsonl"):
+        raise PipelineError(
+            f"The source's path, {settings.source.path!r}, does not cover the .jsonl files that would land in "
+            f'{feed.folder}, so no run would read them. Set path = "{Path(feed.folder).as_posix()}" under [source].'
+        )
+    with showing_progress():
+        collect(
+            folder=root / feed.folder,
+            ca_file=root / feed.ca_file if feed.ca_file else None,
+            accept=lambda payload: why_unusable(payload, settings.source, settings.timezone),
+            **feed.model_dump(exclude={"folder", "ca_file"}),
+        )

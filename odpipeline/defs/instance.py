@@ -1,0 +1,54 @@
+"""The workspace's own Dagster instance, which the command line and the UI share."""
+
+import os
+import time
+from pathlib import Path
+
+import dagster as dg
+import psutil
+
+from odpipeline import durable
+from odpipeline.defs.runner import PROCESS_TAG
+from odpipeline.workspace import Workspace
+
+KILLED_TAG = "odpipeline/killed"
+_GIB_PER_RUN = 8
+_SECONDS_TO_START = 600
+_IN_PROGRESS = [getattr(dg.DagsterRunStatus, name) for name in ("NOT_STARTED", "STARTING", "STARTED", "CANCELING")]
+
+_DAGSTER_YAML = """\
+telemetry:
+  enabled: false
+
+# A large month needs up to {gib} GiB and two cores. Allow as many at once as the machine has room for.
+concurrency:
+  runs:
+    max_concurrent_runs: {runs}
+"""
+
+
+def prepare_home(workspace: Workspace) -> Path:
+    if not (settings := workspace.dagster_home / "dagster.yaml").exists():
+        room = min(psutil.virtual_memory().total // (_GIB_PER_RUN * 2**30), (os.cpu_count() or 2) // 2)
+        durable.write_text(settings, _DAGSTER_YAML.format(gib=_GIB_PER_RUN, runs=max(room, 1)))
+    return workspace.dagster_home
+
+
+def open_instance(workspace: Workspace) -> dg.DagsterInstance:
+    # Two first runs would otherwise both create Dagster's tables.
+    with workspace.lock("dagster"):
+        return dg.DagsterInstance.from_config(str(prepare_home(workspace)))
+
+
+def close_dead_runs(instance: dg.DagsterInstance, workspace: Workspace) -> None:
+    """Fails the runs whose process is gone, which would otherwise hold their place in the queue for ever."""
+    for record in instance.get_run_records(dg.RunsFilter(statuses=_IN_PROGRESS)):
+        run = record.dagster_run
+        if process := run.tags.get(PROCESS_TAG):
+            is_dead = not workspace.scratch.is_alive(process)
+        else:
+            is_dead = time.time() - record.update_timestamp.timestamp() > _SECONDS_TO_START
+        if is_dead and (latest := instance.get_run_by_id(run.run_id)) and not latest.is_finished:
+            instance.add_run_tags(run.run_id, {KILLED_TAG: "true"})
+            instance.report_run_failed(run, "Its process ended before the run did. Stored results are unharmed.")
+    workspace.scratch.remove_abandoned()

@@ -1,0 +1,64 @@
+"""Runs assets in this process, as a Dagster run that the UI's history shows."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+
+import dagster as dg
+
+from odpipeline.defs.definitions import MONTH_JOB, STUDIES_JOB, build_definitions
+from odpipeline.defs.instance import close_dead_runs, open_instance
+from odpipeline.defs.runner import PROCESS_TAG, run_config
+from odpipeline.errors import PipelineError
+from odpipeline.months import Month
+from odpipeline.steps.graph import steps_of
+from odpipeline.workspace import Workspace
+
+_SILENT = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+class Launcher:
+    def __init__(self, workspace: Workspace, instance: dg.DagsterInstance) -> None:
+        self._workspace, self._instance = workspace, instance
+
+    @cached_property
+    def _definitions(self) -> dg.Definitions:
+        return build_definitions(self._workspace)
+
+    def materialise(self, month: Month, names: Sequence[str], *, force: bool) -> None:
+        """The monthly assets among `names` run first, then the studies."""
+        steps = steps_of(self._workspace.settings)
+        for job, on_demand in ((MONTH_JOB, False), (STUDIES_JOB, True)):
+            if chosen := [dg.AssetKey(name) for name in names if steps[name].on_demand == on_demand]:
+                result = self._definitions.resolve_job_def(job).execute_in_process(
+                    run_config=run_config(keep_fresh=True, force=force) | _SILENT,
+                    instance=self._instance,
+                    partition_key=month.key,
+                    asset_selection=chosen,
+                    raise_on_error=False,
+                    tags={PROCESS_TAG: self._workspace.scratch.folder().name},
+                )
+                if not result.success:
+                    raise _failure(result)
+
+
+def _failure(result: dg.ExecuteInProcessResult) -> BaseException:
+    for event in result.get_step_failure_events():
+        failure = event.step_failure_data
+        if failure.user_failure_data and failure.user_failure_data.description:
+            return PipelineError(failure.user_failure_data.description)
+        if failure.error and failure.error.cls_name in ("DagsterExecutionInterruptedError", "KeyboardInterrupt"):
+            return KeyboardInterrupt()
+        if failure.error:
+            cause = (failure.error.cause or failure.error).message.strip()
+            return PipelineError(
+                f"{event.step_key} failed: {cause}\nRun {result.run_id} in `odpipeline ui` has the details."
+            )
+    return PipelineError(f"Run {result.run_id} did not finish. `odpipeline ui` has the details.")
+
+
+@contextmanager
+def launcher(workspace: Workspace) -> Iterator[Launcher]:
+    with open_instance(workspace) as instance:
+        close_dead_runs(instance, workspace)
+        yield Launcher(workspace, instance)

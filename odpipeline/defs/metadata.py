@@ -1,0 +1,87 @@
+"""What the Dagster UI shows of a step and of its stored result."""
+
+from typing import Any
+
+import dagster as dg
+import polars as pl
+
+from odpipeline.markdown import markdown_table
+from odpipeline.steps.lineage import files_behind
+from odpipeline.steps.step import Step
+from odpipeline.warehouse.manifest import Manifest
+from odpipeline.warehouse.store import MonthStore
+from odpipeline.warehouse.table import Table
+
+_MOST_FILES_LISTED = 200
+
+
+def schema_check_name(table: Table) -> str:
+    return f"{table.name}_schema"
+
+
+def definition_metadata(step: Step) -> dict[str, Any]:
+    if not step.tables:
+        return {}
+    columns = [
+        dg.TableColumn(
+            column.name,
+            str(column.dtype).partition("(")[0],
+            column.description,
+            dg.TableColumnConstraints(nullable=column.nullable),
+        )
+        for column in step.tables[0].columns
+    ]
+    sources = {
+        column: [dg.TableColumnDep(*source.split(".")) for source in names]
+        for column, names in step.column_sources.items()
+        if names
+    }
+    return {
+        "dagster/column_schema": dg.TableSchema(columns),
+        "tables": ", ".join(table.name for table in step.tables),
+        **({"dagster/column_lineage": dg.TableColumnLineage(sources)} if sources else {}),
+    }
+
+
+def as_metadata(facts: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: dg.MetadataValue.json(value) if isinstance(value, list | dict) else value for key, value in facts.items()
+    }
+
+
+def result_metadata(step: Step, store: MonthStore, manifest: Manifest, *, kept: bool) -> dict[str, Any]:
+    files = list(files_behind(store.manifests(), step.name).items())
+    listed = pl.DataFrame(files[:_MOST_FILES_LISTED], schema=["file", "sha256"], orient="row")
+    more = (
+        f"\n\nand {len(files) - listed.height:,} more: see `odpipeline lineage`." if len(files) > listed.height else ""
+    )
+    provenance = {"settings": manifest.inputs.settings, "upstream_versions": manifest.inputs.upstream}
+    return {
+        **as_metadata(manifest.facts),
+        **{name: dg.MetadataValue.md(markdown) for name, markdown in manifest.previews.items()},
+        "from_files": dg.MetadataValue.md(markdown_table(listed) + more),
+        **as_metadata(provenance | ({"overrides": manifest.overrides} if manifest.overrides else {})),
+        "computed_in_run": dg.MetadataValue.dagster_run(manifest.run_id),
+        **({"kept": "It was up to date, and was not recomputed."} if kept else {}),
+        **({"dagster/partition_row_count": manifest.rows(step.tables[0].name)} if step.tables else {}),
+        **{key: value for key, value in definition_metadata(step).items() if key.startswith("dagster/")},
+    }
+
+
+def check_results(step: Step, manifest: Manifest) -> list[dg.AssetCheckResult]:
+    """A table is stored only once it has met its schema, so that check reports the rows that did."""
+    schemas = [
+        dg.AssetCheckResult(
+            check_name=schema_check_name(table), passed=True, metadata={"rows": manifest.rows(table.name)}
+        )
+        for table in step.tables
+    ]
+    findings = [
+        dg.AssetCheckResult(
+            check_name=check.name,
+            severity=dg.AssetCheckSeverity.WARN if check.warns else dg.AssetCheckSeverity.ERROR,
+            **manifest.findings[check.name].model_dump(),
+        )
+        for check in step.checks
+    ]
+    return schemas + findings

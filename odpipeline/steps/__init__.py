@@ -1,0 +1,1 @@
+"""The monthly steps, and what decides whether each must run. Nothing here imports Dagster."""

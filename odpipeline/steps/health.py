@@ -1,0 +1,57 @@
+"""Warnings about a month that looks unlike the ones before it."""
+
+import statistics
+
+import polars as pl
+
+from odpipeline.steps.accounting import some_of
+from odpipeline.steps.step import Check
+from odpipeline.steps.task import Task
+from odpipeline.warehouse.tables.mobility import SENSOR_DAYS
+
+NO_SILENT_SENSORS = Check(
+    "no_silent_sensors", "No busy sensor has a day without rows, or has stopped since last month.", warns=True
+)
+USUAL_VOLUME = Check("usual_volume", "Transitions are within a factor of two of earlier months' median.", warns=True)
+USUAL_EXCLUDED_SHARE = Check(
+    "usual_excluded_share", "The excluded share of cells is within 15 points of earlier months' median.", warns=True
+)
+_MONTHS_COMPARED = 6
+
+
+def check_silence(task: Task, sensor_days: pl.DataFrame) -> None:
+    silent = sensor_days.filter("silent")
+    store = task.workspace.store(task.month.shifted(-1))
+    last_month = store.published().get("detections")
+    stopped: list[str] = []
+    if last_month and store.is_whole(last_month):
+        stopped = sorted(set(store.scan(last_month, SENSOR_DAYS).collect()["sensor"]) - set(sensor_days["sensor"]))
+    faults = []
+    if silent.height:
+        faults.append(
+            f"{silent.height:,} sensor-days are silent, at {some_of(silent['sensor'].unique().sort().to_list())}."
+        )
+    if stopped:
+        faults.append(f"Sensors that had rows last month have none: {some_of(stopped)}.")
+    task.note(silent_sensor_days=silent.height)
+    task.check(NO_SILENT_SENSORS, not faults, " ".join(faults) or "No sensor went silent.")
+
+
+def check_volume(task: Task) -> None:
+    rows, usual = task.facts["rows"], _usual(task, "rows")
+    compared = "There is no earlier month." if usual is None else f"Earlier months had about {usual:,.0f}."
+    task.check(USUAL_VOLUME, usual is None or usual / 2 <= rows <= usual * 2, f"{rows:,} transitions. {compared}")
+
+
+def check_excluded_share(task: Task) -> None:
+    share, usual = task.facts["excluded_share_of_cells"], _usual(task, "excluded_share_of_cells")
+    compared = "There is no earlier month." if usual is None else f"Earlier months excluded about {usual:.0%}."
+    passed = usual is None or abs(share - usual) <= 0.15
+    task.check(USUAL_EXCLUDED_SHARE, passed, f"{share:.0%} of cells are excluded. {compared}")
+
+
+def _usual(task: Task, fact: str) -> float | None:
+    earlier = [month for month in task.workspace.stored_months() if month < task.month][-_MONTHS_COMPARED:]
+    manifests = [task.workspace.store(month).manifest(task.step.name) for month in earlier]
+    values = [manifest.facts[fact] for manifest in manifests if manifest]
+    return statistics.median(values) if values else None

@@ -1,0 +1,52 @@
+"""Removes the device-level tables of old months. What was computed from them stays, and stays up to date."""
+
+from typing import NamedTuple
+
+from odpipeline import durable
+from odpipeline.months import Month
+from odpipeline.steps.publishing import refresh_catalogue
+from odpipeline.warehouse.manifest import Manifest
+from odpipeline.warehouse.tables.every import STORED_TABLES
+from odpipeline.workspace import Workspace
+
+_DEVICE_LEVEL = [table.name for table in STORED_TABLES if table.device_level]
+
+
+class Holding(NamedTuple):
+    month: str
+    table: str
+    rows: int
+    size: int
+
+
+def device_level_holdings(workspace: Workspace, before: Month) -> list[Holding]:
+    holdings = []
+    for month in (month for month in workspace.stored_months() if month < before):
+        store = workspace.store(month)
+        for table in _DEVICE_LEVEL:
+            if files := list(store.folder.glob(f"*/*/{table}-*.parquet")):
+                rows = sum(manifest.rows(table) for manifest in store.manifests().values())
+                holdings.append(Holding(month.key, table, rows, sum(file.stat().st_size for file in files)))
+    return holdings
+
+
+def purge(workspace: Workspace, month: Month) -> None:
+    """Records first and deletes last, so that an interrupted purge is finished by the next."""
+    store = workspace.store(month)
+    with workspace.holding(month), workspace.lock("catalogue"):
+        durable.write_text(store.purge_marker, "")
+        # Results of a later run that did not finish can no longer be completed, so the published ones stand.
+        kept = {step: _without_devices(manifest) for step, manifest in (store.published() or store.manifests()).items()}
+        for manifest in kept.values():
+            store.commit(manifest)
+        store.forget(set(store.manifests()) - set(kept))
+        store.publish(store.coherent(kept))
+        refresh_catalogue(workspace)
+        store.sweep()
+        for table in _DEVICE_LEVEL:
+            for file in store.folder.glob(f"*/*/{table}-*.parquet"):
+                file.unlink()
+
+
+def _without_devices(manifest: Manifest) -> Manifest:
+    return manifest.model_copy(update={"files": [file for file in manifest.files if file.table not in _DEVICE_LEVEL]})
