@@ -1,0 +1,3 @@
+from odpipeline.cli.app import main
+
+main()

@@ -1,0 +1,33 @@
+import shutil
+
+import pytest
+
+from odpipeline.simulation.workspace import simulate
+from odpipeline_tests.support import City
+
+
+@pytest.fixture(scope="session")
+def tiny_run_template(tmp_path_factory):
+    root = tmp_path_factory.mktemp("tiny")
+    simulate(root, "tiny")
+    City(root).compute()
+    return root
+
+
+@pytest.fixture
+def tiny_run(tiny_run_template, tmp_path):
+    """The folder of a private copy of a tiny simulated workspace, run to the end."""
+    root = shutil.copytree(tiny_run_template, tmp_path / "tiny")
+    City(root).compute()
+    return root
+
+
+@pytest.fixture
+def tiny(tiny_run):
+    return City(tiny_run)
+
+
+@pytest.fixture
+def city(tmp_path):
+    """An empty folder, to be filled by the test."""
+    return City(tmp_path / "city")
