@@ -121,9 +121,7 @@ def simulate(
             detections=detections,
             faults=faults,
         )
-    out.print(
-        f"Simulated {city.detections:,} detections at {city.sensors:,} sensors over {city.days} days in {folder.resolve()}"
-    )
+    out.print(f"Simulated {city.detections:,} detections at {city.sensors:,} sensors over {city.days} days in {folder}")
 
 
 @app.command()

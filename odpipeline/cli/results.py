@@ -67,7 +67,8 @@ def _print_epoch(epoch: dict[str, Any]) -> None:
         "Reference": epoch["reference"],
         "Columns": ", ".join(epoch["features"]),
         "Overrides": json.dumps(epoch["overrides"]) if epoch["overrides"] else None,
-        "Computed": f"{epoch['computed_at']:%Y-%m-%d %H:%M} UTC, in run {epoch['run_id']}, by release {epoch['release']}",
+        "Computed": f"{epoch['computed_at']:%Y-%m-%d %H:%M} UTC, in run {epoch['run_id']}",
+        "Release": epoch["release"],
         "Data version": epoch["data_version"],
     }
     for label, value in lines.items():

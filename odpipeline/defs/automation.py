@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import dagster as dg
+from dagster._core.definitions.target import ExecutableDefinition
 
 from odpipeline.defs.instance import KILLED_TAG, close_dead_runs
 from odpipeline.defs.runner import run_config
@@ -29,7 +30,7 @@ def due_at(settings: Settings, month: Month) -> datetime:
     return (local_end + timedelta(days=settings.schedule.grace_days)).replace(hour=settings.schedule.hour)
 
 
-def monthly_schedule(workspace: Workspace, job: dg.JobDefinition) -> dg.ScheduleDefinition:
+def monthly_schedule(workspace: Workspace, job: ExecutableDefinition) -> dg.ScheduleDefinition:
     settings = workspace.settings
 
     @dg.schedule(
@@ -66,7 +67,7 @@ def index_job(workspace: Workspace) -> dg.JobDefinition:
 
 
 def raw_files_sensor(
-    workspace: Workspace, month_job: dg.JobDefinition, indexing: dg.JobDefinition
+    workspace: Workspace, month_job: ExecutableDefinition, indexing: dg.JobDefinition
 ) -> dg.SensorDefinition:
     @dg.sensor(
         name="raw_files",
@@ -102,7 +103,7 @@ def raw_files_sensor(
 
 
 def _request(
-    context: dg.SensorEvaluationContext, workspace: Workspace, month: Month, job: dg.JobDefinition
+    context: dg.SensorEvaluationContext, workspace: Workspace, month: Month, job: ExecutableDefinition
 ) -> dg.RunRequest | None:
     steps, state = steps_of(workspace.settings), MonthState(workspace, month)
     if any(manifest.overrides for manifest in state.manifests.values()):

@@ -6,7 +6,7 @@ import polars as pl
 from odpipeline.months import Month
 
 _QUARTER_HOUR_US = 900_000_000
-_ROWS_ON_A_USUAL_DAY = 10
+_ROWS_ON_A_USUAL_DAY = 20
 
 
 class Activity:

@@ -42,7 +42,8 @@ def _wavelet_coefficients(cells: Cells, pair_day: np.ndarray) -> np.ndarray:
         )
     slots = cells.clock_slots.keys.height
     # The transform is linear, so it is taken once, of each slot's unit series, halving down to three values a day.
-    approximation, levels = np.eye(slots), []
+    approximation = np.eye(slots)
+    levels: list[np.ndarray] = []
     while approximation.shape[1] % 2 == 0:
         approximation, detail = pywt.dwt(approximation, options.wavelet, mode="periodization")
         levels.insert(0, detail)

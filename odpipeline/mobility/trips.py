@@ -50,7 +50,8 @@ def distinct_trips(
     database.register("pairs", pairs.drop_nulls())
     result = database.sql(
         f"""WITH by_file AS (
-                SELECT time AS departed_at, "left" AS origin, reached AS destination, "end" AS arrived_at, count(*) AS twins
+                SELECT time AS departed_at, "left" AS origin, reached AS destination, "end" AS arrived_at,
+                    count(*) AS twins
                 FROM {source} JOIN pairs USING (origin, destination)
                 WHERE {_IN_MONTH} GROUP BY time, "left", reached, "end", file)
             SELECT * EXCLUDE (twins), max(twins) AS twins FROM by_file GROUP BY ALL ORDER BY ALL""",

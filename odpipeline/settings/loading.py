@@ -21,7 +21,7 @@ def load_settings(path: Path, overrides: Mapping[str, Any] | None = None) -> Set
         written = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
         raise PipelineError(
-            f"There is no {path.name} in {path.parent}. Write one with `odpipeline init FILE`, or try `odpipeline demo`."
+            f"There is no {path.name} in {path.parent}. Write one with `odpipeline init`, or try `odpipeline demo`."
         ) from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise PipelineError(f"{path.name} is not valid UTF-8 TOML: {error}") from None

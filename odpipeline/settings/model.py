@@ -41,7 +41,7 @@ class Settings(inputs.Section):
 
     @property
     def minutes_past_month_end(self) -> float:
-        """How far detections are kept past a month. Its floor lets max_minutes change without a new read of raw files."""
+        """How far detections are kept past a month. Its floor lets max_minutes change without rereading them."""
         return max(self.max_minutes, 120)
 
     def month(self, key: str) -> Month:

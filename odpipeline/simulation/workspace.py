@@ -130,7 +130,7 @@ def _calendar_months(first_month: str, months: int) -> list[list[Day]]:
 
 
 def occupied_paths(folder: Path, first_month: str = "2025-05") -> list[Path]:
-    """The files that simulating would overwrite or mix with. Settings that it would write just so are not among them."""
+    """The files that simulating would overwrite or mix with. Settings identical to its own do not count."""
     ours = ["odpipeline.toml", "data/sensors.csv", "data/routes.csv", "data/true_journeys.parquet"]
     paths = [*(folder / name for name in ours), *(folder / "data/raw").glob("[!.]*")]
     settings = _settings(first_month).encode()

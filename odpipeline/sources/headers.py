@@ -79,7 +79,8 @@ class Wanted:
         )
         counts = f" {NO_DEVICES}" if list(lacking) == ["device"] else ""
         return UnreadableFileError(
-            f'there is no column {names}. {has} Map it in the settings: columns = {{ {lacking[0]} = "its name" }}.{counts}'
+            f"there is no column {names}. {has} "
+            f'Map it in the settings: columns = {{ {lacking[0]} = "its name" }}.{counts}'
         )
 
 

@@ -32,7 +32,8 @@ _EXTRACTION = """
             list_filter(json_extract(record, $lists), lambda found: starts_with(found, '['))[1] AS items
         FROM records
     ), itemised AS (
-        SELECT number, broken, fields, unnest(coalesce(json_extract(items, '$[*]'), [NULL::JSON])) AS item FROM extracted
+        SELECT number, broken, fields, unnest(coalesce(json_extract(items, '$[*]'), [NULL::JSON])) AS item
+        FROM extracted
     )
     SELECT number, broken, fields, json_extract_string(item, $item_fields) AS item_fields FROM itemised
 """
@@ -125,7 +126,7 @@ def extract(messages: pl.DataFrame, paths: dict[str, list[list[str]]], preset: P
     plain = [path for path in every if "[*]" not in path]
     listed = [path for path in every if "[*]" in path]
     # A device field that holds a list needs no [*].
-    lists = [path.partition("[*]")[0] for path in listed] or [path for path in paths.get("device", [[]])[0]]
+    lists = [path.partition("[*]")[0] for path in listed] or paths.get("device", [[]])[0]
     inside = list(dict.fromkeys(["", *(path.partition("[*]")[2] for path in listed)]))
     with _database().cursor() as cursor:
         cursor.register("messages", messages)

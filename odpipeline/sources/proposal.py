@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, get_args
 
 import polars as pl
 
-from odpipeline.settings.inputs import DETECTION_FIELDS, TRIP_FIELDS, Preset, Source, TableFile
+from odpipeline.settings.inputs import DETECTION_FIELDS, TRIP_FIELDS, DateOrder, Preset, Source, TableFile
 from odpipeline.sources import payloads
 from odpipeline.sources.files import UnreadableFileError, format_of
 from odpipeline.sources.headers import FAULT, LINE, Wanted, looks_like_header
@@ -16,6 +16,7 @@ from odpipeline.sources.records import source_fields
 from odpipeline.sources.times import orders_shown, parse_times
 
 _SAMPLE_ROWS = 5000
+_ANY_ORDER: DateOrder = "day-first"
 _ENDS = {
     "origin": {"origin", "orig", "start", "started", "from", "departure", "departed", "pickup", "pu", "begin"},
     "destination": {
@@ -45,7 +46,7 @@ _TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "seen", "at", "epo
 class Proposal(NamedTuple):
     kind: str = "detections"
     preset: Preset | None = None
-    columns: dict[str, str | list[str]] = {}  # noqa: RUF012  (never changed)
+    columns: dict[str, str | list[str]] = {}
     earliest: Any = None
     guessed_from_values: tuple[str, ...] = ()
     needs_date_order: bool = False
@@ -110,8 +111,8 @@ def _words(name: str) -> set[str]:
     return set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name).lower()))
 
 
-def _instants(values: pl.Series, zone: str, order: Any = None) -> pl.Series:
-    return parse_times(values, zone, order or next(iter(orders_shown(values)), "day-first")).instants
+def _instants(values: pl.Series, zone: str, order: DateOrder | None = None) -> pl.Series:
+    return parse_times(values, zone, order or min(orders_shown(values) or {_ANY_ORDER})).instants
 
 
 def _is_time(values: pl.Series, zone: str) -> bool:

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -20,6 +21,7 @@ from odpipeline.sources.zones import zone_city
 MAX_SENSORS = 20_000
 _SAME_PLACE_DEGREES = 1e-4
 _FAR_M = 500_000
+_PLACE = "sensor {sensor} at lat {lat}, lon {lon}"
 
 
 def refuse_too_many_sensors(count: int, where: str) -> None:
@@ -30,8 +32,14 @@ def refuse_too_many_sensors(count: int, where: str) -> None:
         )
 
 
-def read_sensors(root: Path, file: SensorFile, zone: str) -> pl.DataFrame:
+class SensorTable(NamedTuple):
+    sensors: pl.DataFrame
     """sensor, name, lat and lon, sorted by sensor."""
+    unplaced: dict[str, str]
+    """Why each of the table's other sensors has no one place. That matters only in a month that has rows for it."""
+
+
+def read_sensors(root: Path, file: SensorFile, zone: str) -> SensorTable:
     spellings = {"sensor": ["id"], "lat": ["latitude"], "lon": ["longitude", "lng"]}
     table = read_small_table(root, Wanted(file, ["sensor", "lat", "lon"], ["name"], spellings))
     ids = table.ids("sensor")
@@ -41,29 +49,29 @@ def read_sensors(root: Path, file: SensorFile, zone: str) -> pl.DataFrame:
     sensors = pl.DataFrame({"sensor": ids, "name": names, "lat": lat, "lon": lon})
     _refuse_misplaced(table, sensors)
     refuse_swapped(sensors, zone, file.path)
-    return sensors.unique("sensor", keep="first").sort("sensor")
+
+    moved = pl.max_horizontal((axis - axis.first()).abs().over("sensor") for axis in (pl.col("lat"), pl.col("lon")))
+    faults = {
+        "sensor {sensor} has no coordinates": lat.is_null() | lon.is_null() | ((lat == 0) & (lon == 0)),
+        f"{_PLACE} is listed earlier at a different place": sensors.select(moved > _SAME_PLACE_DEGREES).to_series(),
+    }
+    unplaced = {
+        ids[row]: table.describe(row, cause) for cause, faulty in faults.items() for row in faulty.arg_true().to_list()
+    }
+    placed = sensors.filter(~ids.is_in(list(unplaced))).unique("sensor", keep="first").sort("sensor")
+    if placed.is_empty():
+        raise PipelineError(f"{next(iter(unplaced.values()))}, and no other sensor has a place.")
+    return SensorTable(placed, unplaced)
 
 
 def _refuse_misplaced(table: SmallTable, sensors: pl.DataFrame) -> None:
-    lat, lon = pl.col("lat"), pl.col("lon")
-    place = "sensor {sensor} at lat {lat}, lon {lon}"
-
-    def metres_from_the_rest(north: pl.Series, east: pl.Series) -> pl.Series:
-        centre = sensors.select(lat.median(), lon.median()).to_numpy()[0]
-        return pl.Series(distance_m(north.to_numpy(), east.to_numpy(), *centre)).fill_nan(None)
-
-    moved = pl.max_horizontal((axis - axis.first()).abs().over("sensor") for axis in (lat, lon))
-    as_written = metres_from_the_rest(sensors["lat"], sensors["lon"])
-    swapped = metres_from_the_rest(sensors["lon"], sensors["lat"])
-    faults = {
-        "sensor {sensor} has no coordinates": lat.is_null() | lon.is_null(),
-        f"{place} is out of range; lat and lon may be swapped, or not in degrees": ~on_earth(lat, lon),
-        f"{place} is far from the others, but among them with lat and lon swapped": (as_written > _FAR_M)
-        & (swapped < as_written / 10),
-        f"{place} is listed earlier at a different place": moved > _SAME_PLACE_DEGREES,
-    }
-    for cause, faulty in faults.items():
-        table.refuse(sensors.select(faulty).to_series().fill_null(False), cause)
+    lat, lon = sensors["lat"], sensors["lon"]
+    out_of_range = (lat.abs() > 90) | (lon.abs() > 180)
+    table.refuse(out_of_range, f"{_PLACE} is out of range; lat and lon may be swapped, or not in degrees")
+    centre = sensors.select(pl.col("lat", "lon").median()).to_numpy()[0]
+    as_written, swapped = distance_m(lat, lon, *centre), distance_m(lon, lat, *centre)
+    strays = pl.Series((as_written > _FAR_M) & (swapped < as_written / 10))
+    table.refuse(strays, f"{_PLACE} is far from the others, but among them with lat and lon swapped")
 
 
 def on_earth(lat: pl.Expr, lon: pl.Expr) -> pl.Expr:
@@ -88,8 +96,8 @@ def refuse_swapped(sensors: pl.DataFrame, zone: str, where: str) -> None:
     if as_written > 3 * _FAR_M and swapped < as_written / 3:
         raise PipelineError(
             f"{where}: lat and lon look swapped. The sensors lie around lat {lat:.2f}, lon {lon:.2f}, "
-            f"{as_written / 1000:,.0f} km from the city of the time zone {zone}; swapped, they are {swapped / 1000:,.0f} km "
-            "from it. Check the column mapping and the time zone."
+            f"{as_written / 1000:,.0f} km from the city of the time zone {zone}; swapped, they are "
+            f"{swapped / 1000:,.0f} km from it. Check the column mapping and the time zone."
         )
 
 

@@ -20,12 +20,15 @@ class SmallTable:
     rows: pl.DataFrame
     wanted: Wanted
 
+    def describe(self, row: int, cause: str) -> str:
+        """`cause` may quote the row's fields, as in {sensor}."""
+        fields = self.rows.row(row, named=True)
+        return f"{fields[_FILE]}, line {fields[LINE]}: {cause.format_map(fields)}"
+
     def refuse(self, faulty: pl.Series, cause: str) -> None:
-        """Stops at the first faulty row. `cause` may quote that row's fields, as in {sensor}."""
-        if faulty.any():
-            row = self.rows.filter(faulty).row(0, named=True)
-            others = f" ({faulty.sum() - 1:,} more rows are like it)" if faulty.sum() > 1 else ""
-            raise PipelineError(f"{row[_FILE]}, line {row[LINE]}: {cause.format_map(row)}{others}.")
+        if (rows := faulty.arg_true()).len():
+            others = f" ({len(rows) - 1:,} more rows are like it)" if len(rows) > 1 else ""
+            raise PipelineError(f"{self.describe(rows[0], cause)}{others}.")
 
     def ids(self, name: str) -> pl.Series:
         with blaming(self.wanted.file.path):

@@ -90,8 +90,8 @@ def _combined(summaries: list[pl.DataFrame]) -> dict[str, MonthContents]:
         )
     )
     return {
-        row["month"]: MonthContents(
-            **row | {"unreadable_lines": [(fault["line"], fault["cause"]) for fault in row["unreadable_lines"]]}
+        row["month"]: MonthContents.model_validate(
+            row | {"unreadable_lines": [(fault["line"], fault["cause"]) for fault in row["unreadable_lines"]]}
         )
         for row in months.sort("month").iter_rows(named=True)
     }

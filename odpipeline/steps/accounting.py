@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from odpipeline.errors import PipelineError
 from odpipeline.progress import log
+from odpipeline.sources.sensors import match_ids
 from odpipeline.steps.raw_rows import raw_files, rows_in
 from odpipeline.steps.step import Check
 from odpipeline.steps.task import Task
@@ -19,6 +20,9 @@ def some_of(names: Sequence[str], most: int = 10) -> str:
 
 def screen_raw_rows(task: Task, unknown_rows: int, unknown_ids: Sequence[str]) -> dict[str, int]:
     """Reports the unreadable rows and those at unknown sensors, and returns their counts."""
+    unplaced = task.upstream["sensors"].facts.get("unplaced", {})
+    if in_use := match_ids(unknown_ids, unplaced):
+        raise PipelineError(f"{unplaced[min(in_use.values())]}. {task.month.key} has rows for it, so mend that line.")
     month, files = task.month, raw_files(task.workspace, task.month)
     contents = {file.name: file.months[month.key] for file in files if month.key in file.months}
     total, unreadable = rows_in(files, month), sum(held.unreadable for held in contents.values())
@@ -61,10 +65,10 @@ def refuse_impossible_feed(task: Task, moves: int, dropped: Mapping[str, int]) -
         )
         raise PipelineError(
             f"{task.month.key} cannot give transitions: {impossible:,} of its {moves:,} moves between sensors "
-            f"({impossible / moves:.0%}) are impossibly fast (over {task.settings.transitions.max_speed_kmh:g} km/h), or "
-            f"belong to identifiers that repeatedly move so.{earlier} The identifiers in {task.settings.source.path} are "
-            "not single devices: each seems to be shared by many. If they are single devices, check the sensors' "
-            "coordinates and clocks."
+            f"({impossible / moves:.1%}) are impossibly fast (over {task.settings.transitions.max_speed_kmh:g} km/h), "
+            f"or belong to identifiers that repeatedly move so.{earlier} The identifiers in "
+            f"{task.settings.source.path} are not single devices: each seems to be shared by many. If they are "
+            "single devices, check the sensors' coordinates and clocks."
         )
 
 

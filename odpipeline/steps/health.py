@@ -27,10 +27,12 @@ def check_silence(task: Task, sensor_days: pl.DataFrame) -> None:
     if last_month and store.is_whole(last_month):
         stopped = sorted(set(store.scan(last_month, SENSOR_DAYS).collect()["sensor"]) - set(sensor_days["sensor"]))
     faults = []
-    if silent.height:
-        faults.append(
-            f"{silent.height:,} sensor-days are silent, at {some_of(silent['sensor'].unique().sort().to_list())}."
-        )
+    blank_days = sensor_days.group_by("day").agg(pl.sum("rows")).filter(rows=0)["day"].sort()
+    if blank_days.len():
+        faults.append(f"No sensor has rows on {some_of(blank_days.cast(pl.String).to_list(), 3)}.")
+    if (on_other_days := silent.filter(~pl.col("day").is_in(blank_days.implode()))).height:
+        sensors = some_of(on_other_days["sensor"].unique().sort().to_list())
+        faults.append(f"{on_other_days.height:,} sensor-days are silent, at {sensors}.")
     if stopped:
         faults.append(f"Sensors that had rows last month have none: {some_of(stopped)}.")
     task.note(silent_sensor_days=silent.height)

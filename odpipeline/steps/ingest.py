@@ -77,7 +77,10 @@ def routes_step(settings: Settings) -> list[Step]:
 def _sensors(task: Task) -> None:
     settings = task.settings
     if settings.sensors:
-        sensors = sensor_tables.read_sensors(task.workspace.root, settings.sensors, settings.timezone)
+        sensors, unplaced = sensor_tables.read_sensors(task.workspace.root, settings.sensors, settings.timezone)
+        if unplaced:
+            task.note(unplaced=unplaced)
+            log.warning("Left out of the sensors: %s.", accounting.some_of(list(unplaced.values()), 3))
     else:
         sensors = _sensors_in_source(task)
     task.write(tables.SENSORS, sensors)

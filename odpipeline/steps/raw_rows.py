@@ -49,13 +49,14 @@ def no_rows_explained(workspace: Workspace) -> str:
     if not held:
         return f"{', '.join(list(workspace.raw_index.paths)[:3])} has no rows."
     span = held[0] if len(held) == 1 else f"{len(held)} months from {held[0]} to {held[-1]}"
-    return f"{settings.source.path} has rows only for {span}, in {settings.timezone}. first_month is {settings.first_month}."
+    return f"{settings.source.path} has rows only for {span}, and first_month is {settings.first_month}."
 
 
 def months_with_data(workspace: Workspace) -> list[Month]:
     """The months from first_month on that have raw rows or stored results.
 
-    A file cut at midnight UTC, or a journey past midnight, puts a few hours into the next month. That is not yet a month.
+    A file cut at midnight UTC, or a journey past midnight, puts a few hours into the next month, which
+    do not yet make it one.
     """
     settings = workspace.settings
     last_rows: dict[str, datetime] = {}

@@ -9,7 +9,7 @@ from pathlib import Path
 import duckdb
 import polars as pl
 
-_BATCH_ROWS = 2_000_000
+BATCH_ROWS = 2_000_000
 
 
 def literal(value: str) -> str:
@@ -31,14 +31,16 @@ def spilling_database(scratch: Path, memory_gb: float) -> Iterator[duckdb.DuckDB
 
 def whole_groups(result: duckdb.DuckDBPyRelation, key: str) -> Iterator[pl.DataFrame]:
     """The rows of a query sorted by `key`, in batches that never split rows with the same key."""
-    held = pl.DataFrame()
-    for batch in result.to_arrow_reader(_BATCH_ROWS):
-        rows = pl.DataFrame(batch)
-        rows = pl.concat([held, rows], rechunk=True) if held.height else rows
-        is_last = batch.num_rows < _BATCH_ROWS
-        cut = rows.height if is_last else rows[key].search_sorted(rows[key][-1], side="left")
-        held = rows.slice(cut)
-        if cut:
+    held: list[pl.DataFrame] = []
+    for chunk in result.to_arrow_reader():
+        held.append(pl.DataFrame(chunk))
+        while sum(map(len, held)) > BATCH_ROWS:
+            # DuckDB's chunks vary from run to run, so the cut depends on the rows alone.
+            rows = pl.concat(held, rechunk=True)
+            cut = rows[key].search_sorted(rows[key][BATCH_ROWS], side="right")
+            if cut == rows.height:
+                break
             yield rows.head(cut)
-    if held.height:
-        yield held
+            held = [rows.slice(cut)]
+    if sum(map(len, held)):
+        yield pl.concat(held, rechunk=True)

@@ -105,7 +105,7 @@ SENSOR_DAYS = Table(
         text("sensor", "The sensor."),
         Column("day", pl.Date, "The local day."),
         count("rows", "Its detections, or the trips that start or end there."),
-        Column("silent", pl.Boolean, "It saw nothing, though on its median day it sees ten rows or more."),
+        Column("silent", pl.Boolean, "It saw nothing, though on its median active day it sees 20 rows or more."),
     ),
 )
 
