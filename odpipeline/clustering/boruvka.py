@@ -11,7 +11,7 @@ import numpy as np
 from odpipeline.clustering.box_tree import BoxTree, box_tree
 from odpipeline.clustering.core_distances import Neighbourhoods, neighbourhoods
 from odpipeline.clustering.frame import frame_of, project, screen_limit, squared_distance
-from odpipeline.clustering.runtime import Workers, frozen, inline, kernel
+from odpipeline.clustering.runtime import Workers, frozen, inline, kernel, wide
 from odpipeline.clustering.search import Walk, begin, new_walk, next_point
 from odpipeline.progress import Progress
 
@@ -40,7 +40,7 @@ class _Forest(NamedTuple):
 def find_root(parents: np.ndarray, item: int) -> int:
     while parents[item] != item:
         parents[item] = parents[parents[item]]
-        item = np.int64(parents[item])
+        item = wide(parents[item])
     return item
 
 
@@ -69,7 +69,7 @@ def _try_neighbours(
             continue
         best.target[point], best.reach[point], forest.settled[point] = -1, np.inf, False
         for at in range(near.neighbours.shape[1]):
-            other = np.int64(near.neighbours[point, at])
+            other = wide(near.neighbours[point, at])
             if other < 0:
                 break
             if owners[other] != owners[point]:
@@ -131,13 +131,13 @@ def _join(tree: BoxTree, forest: _Forest, idle: int, chosen: np.ndarray, edges: 
         owner = owners[point]
         if owner == idle or not forest.settled[point]:
             continue
-        if chosen[owner] < 0 or _precedes(best, tree.order, point, np.int64(chosen[owner])):
+        if chosen[owner] < 0 or _precedes(best, tree.order, point, wide(chosen[owner])):
             chosen[owner] = point
     for owner in range(tree.size):
-        point = np.int64(chosen[owner])
+        point = wide(chosen[owner])
         if point < 0:
             continue
-        a, b = find_root(forest.parents, point), find_root(forest.parents, np.int64(best.target[point]))
+        a, b = find_root(forest.parents, point), find_root(forest.parents, wide(best.target[point]))
         if a != b:
             forest.parents[max(a, b)] = min(a, b)
             ends = tree.order[point], tree.order[best.target[point]]
@@ -148,7 +148,7 @@ def _join(tree: BoxTree, forest: _Forest, idle: int, chosen: np.ndarray, edges: 
         owners[point] = find_root(forest.parents, point)
     for box in range(tree.first.size - 1, -1, -1):
         owner = owners[tree.first[box]]
-        for child in range(tree.first[box], tree.first[box] + tree.count[box]):
+        for child in range(tree.first[box], tree.first[box] + tree.children[box]):
             if owners[child] != owner:
                 owner = _MIXED
         owners[tree.size + box] = owner

@@ -1,7 +1,8 @@
 """A k-d tree with 32 children to a node, so that one vector operation measures all their boxes.
 
 Points and boxes share one numbering, of *slots*. Slots below `size` are the points in tree order. The others come
-in groups of 32, one group to a node, and each holds a leaf (a run of points) or a further node. Slot `size` is the root.
+in groups of 32, one group to a node, and each holds a leaf (a run of points) or a further node.
+Slot `size` is the root.
 """
 
 from typing import NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 
 from odpipeline.clustering.frame import Frame
 from odpipeline.clustering.lanes import WIDTH, add, add_product, fill, higher, load, lower, store, subtract
-from odpipeline.clustering.runtime import aligned, inline, kernel
+from odpipeline.clustering.runtime import aligned, inline, kernel, wide
 
 _BOTTOM_NODE = 18 * WIDTH  # So many points nearly always fit the leaves of one node.
 _SPLIT_SAMPLE = 48
@@ -22,7 +23,7 @@ class BoxTree(NamedTuple):
     depth: int
     order: np.ndarray  # The row at each point slot.
     first: np.ndarray  # For slot `size + i`: its first child slot...
-    count: np.ndarray  # ...and how many children it has.
+    children: np.ndarray  # ...and how many children it has.
     points: np.ndarray  # Leaf by leaf, axis by axis.
     boxes: np.ndarray  # Node by node, axis by axis: 32 lower bounds, then 32 upper bounds.
 
@@ -73,7 +74,7 @@ def _grow(
             first[used], count[used] = first[slot], count[slot]
             parts, longest = 1, used
             while parts < WIDTH and count[longest] > target:
-                start, stop = np.int64(first[longest]), np.int64(first[longest] + count[longest])
+                start, stop = wide(first[longest]), wide(first[longest] + count[longest])
                 split = _halve(rows, rank, order, start, stop, moments)
                 count[longest] = split - start
                 first[used + parts], count[used + parts] = split, stop - split
@@ -92,7 +93,7 @@ def refit(tree: BoxTree, rows: np.ndarray, bounds: np.ndarray) -> None:
     """Fill in the points and boxes from projected `rows`. A tree stays exact when refitted to points that moved."""
     rank = tree.frame.rank
     for slot in range(tree.first.size - 1, -1, -1):
-        first, count = tree.first[slot], tree.count[slot]
+        first, count = tree.first[slot], tree.children[slot]
         box = (slot // WIDTH) * rank * 2 * WIDTH + slot % WIDTH
         if first >= tree.size:
             for axis in range(rank):

@@ -21,7 +21,7 @@ from odpipeline.clustering.lanes import (
     store,
     subtract,
 )
-from odpipeline.clustering.runtime import aligned, inline, kernel
+from odpipeline.clustering.runtime import aligned, inline, kernel, wide
 from odpipeline.progress import Progress
 
 _ROWS_BETWEEN_REPORTS = 1 << 17
@@ -44,7 +44,7 @@ class _Tree(NamedTuple):
 class _Scratch(NamedTuple):
     path: np.ndarray  # The entry taken at each height.
     point: np.ndarray
-    distances: np.ndarray  # From the row to a node's entries; then, in a split, between its entries.
+    distances: np.ndarray  # From one point, or from the two poles of a split, to a node's entries.
 
 
 @inline
@@ -108,20 +108,23 @@ def _split(tree: _Tree, node: int, entry: int, parent: int, scratch: _Scratch) -
     widest, pole, other_pole = -1.0, 0, 0
     for i in range(size):
         _read_mean(tree, node * room + i, point)
-        _measure(tree, node, point, distances, (i + 1) * room)
+        _measure(tree, node, point, distances, wide(0))
         for j in range(i, size):
-            if distances[(i + 1) * room + j] > widest:
-                widest, pole, other_pole = distances[(i + 1) * room + j], i, j
+            if distances[j] > widest:
+                widest, pole, other_pole = distances[j], i, j
+    for side in range(2):
+        _read_mean(tree, node * room + (other_pole if side else pole), point)
+        _measure(tree, node, point, distances, side * room)
     sibling, sibling_entry = tree.state[_NODES], _append(tree, parent)
     tree.state[_NODES] += 1
     tree.sizes[node] = tree.sizes[sibling] = 0
     for i in range(size):
-        stays = i == pole or distances[(pole + 1) * room + i] < distances[(other_pole + 1) * room + i]
+        stays = i == pole or distances[i] < distances[room + i]
         home, above = (node, entry) if stays else (sibling, sibling_entry)
         source = node * room + i
-        count = np.int64(tree.counts[source])
+        count = wide(tree.counts[source])
         _read_mean(tree, source, point)
-        _write(tree, _append(tree, home), point, count, tree.deviations[source], np.int64(tree.links[source]))
+        _write(tree, _append(tree, home), point, count, tree.deviations[source], wide(tree.links[source]))
         if tree.sizes[home] == 1:
             _write(tree, above, point, count, 0.0, home)
         else:
@@ -149,8 +152,8 @@ def _insert(
         node = leaf = entry = state[_ROOT]
         for height in range(state[_HEIGHT], -1, -1):
             leaf = node
-            entry = path[height] = node * room + _measure(tree, node, point, scratch.distances, np.int64(0))
-            node = np.int64(tree.links[entry])
+            entry = path[height] = node * room + _measure(tree, node, point, scratch.distances, wide(0))
+            node = wide(tree.links[entry])
 
         taken = 0
         if tree.sizes[leaf]:
@@ -196,7 +199,7 @@ def _number_subclusters(tree: _Tree, numbers: np.ndarray) -> int:
         for entry in range(leaf * tree.room, leaf * tree.room + tree.sizes[leaf]):
             numbers[tree.links[entry]] = number
             number += 1
-        leaf, leaves = np.int64(tree.next_leaf[leaf]), leaves + 1
+        leaf, leaves = wide(tree.next_leaf[leaf]), leaves + 1
     return leaves
 
 
@@ -215,8 +218,7 @@ def absorb_rows(x: np.ndarray, threshold: float, branching_factor: int) -> tuple
     room = (most // WIDTH64 + 1) * WIDTH64
     # Enough for half-full leaves of single rows. Memory that is never written costs nothing.
     tree = _empty_tree(2 * rows // most + 8, room, columns)
-    distances = aligned((most + 2) * room if most < rows else room, np.float64)
-    scratch = _Scratch(np.empty(rows + 1, np.int64), np.empty(columns), distances)
+    scratch = _Scratch(np.empty(rows + 1, np.int64), np.empty(columns), aligned(2 * room, np.float64))
     member, row, progress = np.empty(rows, np.int32), 0, Progress("CF-tree", rows)
     while row < rows:
         stop = min(row + _ROWS_BETWEEN_REPORTS, rows)

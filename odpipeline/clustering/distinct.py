@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from odpipeline.clustering.frame import same_row
-from odpipeline.clustering.runtime import inline, kernel
+from odpipeline.clustering.runtime import inline, kernel, wide
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -38,8 +38,8 @@ def _number_points(
             point_of_row[row] = point_of_row[row - 1]
             continue
         fingerprint = _fingerprint(x, row)
-        place = np.int64(fingerprint) & (table.size - 1)
-        while table[place] and not same_row(x, row, np.int64(rows[table[place] - 1])):
+        place = wide(fingerprint) & (table.size - 1)
+        while table[place] and not same_row(x, row, wide(rows[table[place] - 1])):
             place = (place + 1) & (table.size - 1)
         if not table[place]:
             rows[points], fingerprints[points] = row, fingerprint

@@ -1,6 +1,6 @@
 """The float32 space in which searches screen candidates, and the bound that keeps them exact.
 
-Rows are centred, scaled to about unit size and rotated onto their principal axes; axes without variance are
+Rows are centred, scaled and rotated onto their principal axes; axes without variance are
 dropped. None of this lengthens a distance by more than rounding, which `screen_limit` allows for. So the screen
 never rejects a true neighbour, and whatever passes it is measured again in float64 on the rows as given.
 """
@@ -16,7 +16,8 @@ from odpipeline.clustering.runtime import Workers, inline, kernel
 _SAMPLE = 4096
 _NEGLIGIBLE_VARIANCE = 1e-13
 _ROUNDING = 2.0**-23  # Twice the relative error of one float32 operation.
-NO_LIMIT = 1e30  # Beyond any screened distance, yet below the infinity that marks an empty lane.
+_LARGEST_COORDINATE = 1e14  # Its square fits float32, as does that of a gap 1e32 times smaller.
+NO_LIMIT = 1e38  # Beyond any screened distance, yet below the infinity that marks an empty lane.
 
 
 class Frame(NamedTuple):
@@ -29,9 +30,9 @@ class Frame(NamedTuple):
 def frame_of(x: np.ndarray) -> Frame:
     """A frame for `x`, and for any point within its range. The sample affects speed only."""
     sample = x[np.linspace(0, len(x) - 1, min(len(x), _SAMPLE)).astype(np.intp)]
-    centre = np.median(sample, axis=0)
-    # One power of ten too many is harmless, so the extremes of the whole matrix will do.
-    scale = 1 / max(x.max() - x.min(), 1e-100)
+    # A real row, because the median itself may lie outside the subspace that the rows span.
+    centre = sample[np.abs(sample - np.median(sample, axis=0)).sum(axis=1).argmin()].copy()
+    scale = _LARGEST_COORDINATE / max(x.max(), -x.min(), 1e-100)
     offsets = (sample - centre) * scale
     # Each row counts by direction alone, so that an outlier cannot make the other axes look negligible.
     offsets /= np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), 1e-100)

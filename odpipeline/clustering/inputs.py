@@ -16,7 +16,10 @@ _LARGEST_VALUE = 1e100  # Sums of squares stay finite.
 
 def _as_numbers(values: ArrayLike, name: str) -> np.ndarray:
     try:
-        array = np.asarray(values)
+        # A masked value is a missing one.
+        array = np.asarray(
+            np.ma.filled(values.astype(float), np.nan) if isinstance(values, np.ma.MaskedArray) else values
+        )
         if array.dtype.kind in "biufO":
             return np.require(array, np.float64, ["C", "A"])
     except (TypeError, ValueError, OverflowError) as error:

@@ -1,6 +1,8 @@
 """Mini-batch k-means (Sculley, 2010) as scikit-learn runs it, drawing the same random numbers in the same order."""
 
 import math
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -73,6 +75,28 @@ def _initial_centres(
 
 
 @kernel
+def _look_up(shares: np.ndarray, guide: np.ndarray, uniforms: np.ndarray, drawn: np.ndarray) -> None:
+    """The first row whose running share exceeds each uniform. `guide` gives a nearby row to start from."""
+    for i in range(uniforms.size):
+        drawn[i] = guide[int(uniforms[i] * guide.size)]
+    for i in range(uniforms.size):
+        while shares[drawn[i]] <= uniforms[i]:
+            drawn[i] += 1
+
+
+def _sampler(weights: np.ndarray, size: int, rng: np.random.RandomState) -> Iterator[np.ndarray]:
+    """What `rng.choice` would draw by weight, again and again, without its pass over the weights each time."""
+    shares = np.cumsum(weights / weights.sum())
+    shares /= shares[-1]
+    buckets = 1 << (len(weights).bit_length() - 1)  # A power of two, so that scaling by it is exact.
+    guide = np.cumsum(np.bincount((shares * buckets).astype(np.intp) + 1))[:buckets].astype(np.int32)
+    while True:
+        drawn = np.empty(size, np.intp)
+        _look_up(shares, guide, rng.random_sample(size), drawn)
+        yield drawn
+
+
+@kernel
 def _move_centres(batch: np.ndarray, labels: np.ndarray, centres: np.ndarray, counts: np.ndarray) -> None:
     """Keep each centre at the mean of all the rows that it has been given."""
     for row in range(len(batch)):
@@ -98,14 +122,11 @@ def _fit(x: np.ndarray, weights: np.ndarray, settings: Settings, workers: Worker
     rng, frame = np.random.RandomState(settings.seed), frame_of(x)
     centres = _initial_centres(frame, x, weights, settings, rng, workers)
     tree, counts, labels = _tree_of(frame, centres), np.zeros(k), np.full(rows, -1, np.int32)
-    shares = np.cumsum(weights / weights.sum())
-    shares /= shares[-1]
     smoothing = min(2 * size / (rows + 1), 1)
     smoothed, lowest, stalled, since_reassignment = 0.0, math.inf, 0, 0
     steps = _MOST_PASSES * rows // size
     progress = Progress("k-means batches, stopping once settled", steps)
-    for step in range(steps):
-        drawn = shares.searchsorted(rng.random_sample(size), side="right")
+    for step, drawn in enumerate(islice(_sampler(weights, size, rng), steps)):
         batch, nearest = x.take(drawn, axis=0), labels[drawn]
         inertia = label_rows(tree, centres, batch, nearest, workers).mean()
         labels[drawn] = nearest

@@ -31,6 +31,11 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), lanes.count))
 
 
+def _operation(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Kernels call an operation without the first argument of its definition, which is Numba's typing context."""
+    return intrinsic(definition)
+
+
 def _emits(signature: Any, emit: Callable[..., Any]) -> Any:
     return signature, lambda context, builder, _, values: emit(context, builder, *values)
 
@@ -53,7 +58,7 @@ def _pick(builder: Any, comparison: str, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
 
 
-@intrinsic
+@_operation
 def load(_: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, values: Any, at: Any) -> Any:
         return builder.load(_address(context, builder, array, values, at), align=4)
@@ -61,7 +66,7 @@ def load(_: Any, array: Any, offset: Any) -> Any:
     return _emits(Lanes(array.dtype)(array, types.int64), emit)
 
 
-@intrinsic
+@_operation
 def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, values: Any, at: Any, vector: Any) -> None:
         builder.store(vector, _address(context, builder, array, values, at), align=4)
@@ -69,40 +74,40 @@ def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     return _emits(types.void(array, types.int64, lanes), emit)
 
 
-@intrinsic
+@_operation
 def fill(_: Any, value: Any) -> Any:
     lanes = Lanes(value)
     return _emits(lanes(value), lambda _, builder, scalar: _broadcast(builder, scalar, lanes.count))
 
 
-@intrinsic
+@_operation
 def add(_: Any, a: Any, b: Any) -> Any:
     return _emits(a(a, a), lambda _, builder, u, v: builder.fadd(u, v))
 
 
-@intrinsic
+@_operation
 def subtract(_: Any, a: Any, b: Any) -> Any:
     return _emits(a(a, a), lambda _, builder, u, v: builder.fsub(u, v))
 
 
-@intrinsic
+@_operation
 def add_product(_: Any, total: Any, a: Any, b: Any) -> Any:
     """`total + a * b`. Only float32, which merely screens, may be fused: float64 rounds alike on every processor."""
     flags = ("contract",) if a.dtype == types.float32 else ()
     return _emits(a(a, a, a), lambda _, builder, t, u, v: builder.fadd(t, builder.fmul(u, v, flags=flags), flags=flags))
 
 
-@intrinsic
+@_operation
 def lower(_: Any, a: Any, b: Any) -> Any:
     return _emits(a(a, a), lambda _, builder, u, v: _pick(builder, "<", u, v))
 
 
-@intrinsic
+@_operation
 def higher(_: Any, a: Any, b: Any) -> Any:
     return _emits(a(a, a), lambda _, builder, u, v: _pick(builder, ">", u, v))
 
 
-@intrinsic
+@_operation
 def smallest(_: Any, lanes: Any) -> Any:
     def emit(_: Any, builder: Any, vector: Any) -> Any:
         while (half := vector.type.count // 2) > 0:
@@ -113,19 +118,19 @@ def smallest(_: Any, lanes: Any) -> Any:
     return _emits(lanes.dtype(lanes), emit)
 
 
-@intrinsic
+@_operation
 def at_most(_: Any, a: Any, b: Any) -> Any:
     """A bit for each lane of floats where `a <= b`."""
     return _emits(types.int64(a, a), lambda _, builder, u, v: _bits(builder, builder.fcmp_ordered("<=", u, v)))
 
 
-@intrinsic
+@_operation
 def differing(_: Any, a: Any, b: Any) -> Any:
     """A bit for each lane of integers where `a != b`."""
     return _emits(types.int64(a, a), lambda _, builder, u, v: _bits(builder, builder.icmp_signed("!=", u, v)))
 
 
-@intrinsic
+@_operation
 def keep(_: Any, lanes: Any, bits: Any) -> Any:
     """The lanes whose bit is set, and infinity in the others."""
 
@@ -138,6 +143,6 @@ def keep(_: Any, lanes: Any, bits: Any) -> Any:
     return _emits(lanes(lanes, types.int64), emit)
 
 
-@intrinsic
+@_operation
 def first_bit(_: Any, bits: Any) -> Any:
     return _emits(types.int64(types.int64), lambda _, builder, mask: builder.cttz(mask, cgutils.false_bit))

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from types import TracebackType
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import intrinsic
 
 from odpipeline.progress import Progress
 
@@ -15,6 +16,7 @@ Result = TypeVar("Result")
 
 # Kernels never allocate, so they can do without reference counts, which threads would contend for.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INLINE_OPTIONS: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
 _LONGEST_SPAN = 1 << 16
 _SHORTEST_SPAN = 512
 
@@ -26,7 +28,16 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call."""
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(forceinline=True, **_INLINE_OPTIONS)(function)
+
+
+@intrinsic
+def _widen(_: Any, value: Any) -> Any:
+    return numba.int64(numba.int64), lambda context, builder, signature, values: values[0]
+
+
+# An integer as int64. Numba would compile a helper again for every other integer type and every literal passed to it.
+wide: Callable[[Any], int] = cast(Any, _widen)
 
 
 def frozen(array: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ from odpipeline.clustering.lanes import (
     store,
     subtract,
 )
-from odpipeline.clustering.runtime import Workers, aligned, frozen, inline, kernel
+from odpipeline.clustering.runtime import Workers, aligned, frozen, inline, kernel, wide
 
 _NO_OWNERS = np.empty(0, np.int32)
 _NO_REACH = np.empty(0, np.float32)
@@ -50,7 +50,7 @@ def begin(tree: BoxTree, walk: Walk, x: np.ndarray, row: int) -> tuple[float, in
     """Start a walk from `x[row]`. Returns the slack for `screen_limit`, and the level for `next_point`."""
     walk.first[0] = tree.size
     store(walk.gaps, 0, keep(fill(np.float32(0)), 1))
-    return project_row(tree.frame, x, row, walk.scratch, walk.query, np.int64(0)), np.int64(0)
+    return project_row(tree.frame, x, row, walk.scratch, walk.query, wide(0)), wide(0)
 
 
 @inline
@@ -72,16 +72,16 @@ def next_point(tree: BoxTree, walk: Walk, level: int, limit: np.float32, owner: 
             return slot, level
 
         box = np.uint64(slot - tree.size)
-        first, count = tree.first[box], tree.count[box]
+        first, count = tree.first[box], tree.children[box]
         gaps = fill(np.float32(0))
         if first < tree.size:
             for axis in range(rank):
-                step = subtract(load(tree.points, first * rank + axis * count), fill(walk.query[axis]))
+                step = subtract(load(tree.points, first * rank + axis * count), fill(walk.query[np.uint64(axis)]))
                 gaps = add_product(gaps, step, step)
         else:
             for axis in range(rank):
                 at = ((first - tree.size) * rank + axis * WIDTH) * 2
-                query = fill(walk.query[axis])
+                query = fill(walk.query[np.uint64(axis)])
                 step = subtract(lower(higher(query, load(tree.boxes, at)), load(tree.boxes, at + WIDTH)), query)
                 gaps = add_product(gaps, step, step)
         wanted = (1 << count) - 1
@@ -103,7 +103,7 @@ def find_nearest(
         if row > 0 and same_row(x, row, row - 1):
             nearest[row], squared[row] = nearest[row - 1], squared[row - 1]
             continue
-        best = np.int64(nearest[row])
+        best = wide(nearest[row])
         least = squared_distance(x, row, points, best) if best >= 0 else np.inf
         slack, level = begin(tree, walk, x, row)
         limit = screen_limit(tree.frame, least, slack)
@@ -111,7 +111,7 @@ def find_nearest(
             slot, level = next_point(tree, walk, level, limit, np.int32(0))
             if slot < 0:
                 break
-            point = np.int64(tree.order[slot])
+            point = wide(tree.order[slot])
             if point != best:
                 exact = squared_distance(x, row, points, point)
                 if exact < least or (exact == least and point < best):

@@ -10,7 +10,7 @@ import numpy as np
 
 from odpipeline.clustering.box_tree import BoxTree, box_tree
 from odpipeline.clustering.frame import NO_LIMIT, Frame, project, screen_limit, squared_distance
-from odpipeline.clustering.runtime import frozen, inline, kernel
+from odpipeline.clustering.runtime import frozen, inline, kernel, wide
 from odpipeline.clustering.search import Walk, begin, new_walk, next_point
 
 
@@ -51,9 +51,9 @@ def _capture(tree: BoxTree, reach: np.ndarray, state: _State, slot: int, squared
     before, after = reach[slot], screen_limit(tree.frame, squared, state.slack[row])
     reach[slot] = after
     while slot != tree.size and before == reach[state.above[slot]]:
-        slot = np.int64(state.above[slot])
+        slot = wide(state.above[slot])
         first = tree.first[slot - tree.size]
-        for child in range(first, first + tree.count[slot - tree.size]):
+        for child in range(first, first + tree.children[slot - tree.size]):
             after = max(after, reach[child])
         reach[slot] = after
         if after == before:
@@ -63,10 +63,10 @@ def _capture(tree: BoxTree, reach: np.ndarray, state: _State, slot: int, squared
 @kernel
 def _choose(tree: BoxTree, walk: Walk, x: np.ndarray, uniforms: np.ndarray, state: _State, chosen: np.ndarray) -> None:
     for box in range(tree.first.size):
-        for child in range(tree.first[box], tree.first[box] + tree.count[box]):
+        for child in range(tree.first[box], tree.first[box] + tree.children[box]):
             state.above[child] = tree.size + box
     for slot in range(tree.size):
-        _capture(tree, walk.reach, state, slot, squared_distance(x, np.int64(tree.order[slot]), x, chosen[0]))
+        _capture(tree, walk.reach, state, slot, squared_distance(x, wide(tree.order[slot]), x, chosen[0]))
     candidates, trials = state.candidates, uniforms.shape[1]
     for centre in range(1, chosen.size):
         for trial in range(trials):
@@ -86,7 +86,7 @@ def _choose(tree: BoxTree, walk: Walk, x: np.ndarray, uniforms: np.ndarray, stat
                 slot, level = next_point(tree, walk, level, np.float32(NO_LIMIT), np.int32(0))
                 if slot < 0:
                     break
-                row = np.int64(tree.order[slot])
+                row = wide(tree.order[slot])
                 squared = squared_distance(x, row, x, candidate)
                 if squared < state.closest[row]:
                     gain += state.weights[row] * (state.closest[row] - squared)
@@ -97,7 +97,7 @@ def _choose(tree: BoxTree, walk: Walk, x: np.ndarray, uniforms: np.ndarray, stat
                 best_gain, best_trial, best_count, spare = gain, trial, count, 1 - spare
                 chosen[centre] = candidate
         for i in range(best_count):
-            _capture(tree, walk.reach, state, np.int64(state.taken[1 - spare, i]), state.taken_at[1 - spare, i])
+            _capture(tree, walk.reach, state, wide(state.taken[1 - spare, i]), state.taken_at[1 - spare, i])
 
 
 def seed_centres(frame: Frame, x: np.ndarray, weights: np.ndarray, first: int, uniforms: np.ndarray) -> np.ndarray:
