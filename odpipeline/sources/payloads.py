@@ -23,9 +23,9 @@ _EXTRACTION = """
         SELECT number, unnest(CASE
             WHEN NOT json_valid(text) THEN [NULL::JSON]
             WHEN starts_with(text, '[') THEN json_extract(text, '$[*]')
-            WHEN $envelope IS NULL OR NOT json_exists(text, $envelope) THEN [text::JSON]
-            WHEN json_type(text, $envelope) = 'ARRAY' THEN json_extract(text, $envelope || '[*]')
-            ELSE [json_extract(text, $envelope)] END) AS record
+            WHEN $envelope::TEXT IS NULL OR NOT json_exists(text, $envelope::TEXT) THEN [text::JSON]
+            WHEN json_type(text, $envelope::TEXT) = 'ARRAY' THEN json_extract(json_extract(text, $envelope::TEXT), '$[*]')
+            ELSE [json_extract(text, $envelope::TEXT)] END) AS record
         FROM messages
     ), extracted AS (
         SELECT number, record IS NULL AS broken, json_extract_string(record, $fields) AS fields,

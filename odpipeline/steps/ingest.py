@@ -166,10 +166,9 @@ def _routes(task: Task) -> None:
             return
         pairs, unsnapped, unreachable = route_distances(root / file.network, placed, file.mode, file.max_snap_m)
         task.note(unreachable_pairs=unreachable, sensors_off_the_network=unsnapped)
+        if unsnapped:
+            log.warning("Over %g m from any connected street: %s.", file.max_snap_m, accounting.some_of(unsnapped))
         if unreachable:
-            log.warning(
-                "%s pairs have no route: %s sensors are over %g m from the connected network (%s).",
-                *(f"{unreachable:,}", len(unsnapped), file.max_snap_m, accounting.some_of(unsnapped)),
-            )
+            log.warning("%s of %s pairs have no route.", f"{unreachable:,}", f"{unreachable + pairs.height:,}")
     task.write(tables.ROUTES, pairs)
     task.note(pairs=pairs.height)
