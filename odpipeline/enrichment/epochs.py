@@ -19,9 +19,18 @@ class Epoch(NamedTuple):
     labels: np.ndarray
 
 
+class Tree(NamedTuple):
+    """A CF-tree's leaves without their centroids, which are large and follow from the rows."""
+
+    member: np.ndarray | None
+    nearest: np.ndarray
+    leaf_nodes: int
+    subclusters: int
+
+
 class Fit(NamedTuple):
     features: list[str]
-    summary: Summary
+    tree: Tree
     labels: np.ndarray
 
 
@@ -29,7 +38,8 @@ def fit(variables: Sequence[Variable], k: int, options: Characterisation, engine
     features, matrix = assemble(variables)
     summary = summarise(matrix, options.threshold, options.branching_factor, engine=engine)
     del matrix
-    return Fit(features, summary, labels_from(summary, k, options, engine))
+    tree = Tree(summary.member, summary.nearest, summary.leaf_nodes, len(summary.counts))
+    return Fit(features, tree, labels_from(summary, k, options, engine))
 
 
 def labels_from(summary: Summary, k: int, options: Characterisation, engine: Engine) -> np.ndarray:

@@ -28,6 +28,8 @@ class Enrichment(NamedTuple):
     """The retained rows' labels under the baseline and each fitted candidate."""
     labels: np.ndarray
     """Every row's label in the last accepted epoch; -1 for the excluded."""
+    discovery: pl.DataFrame
+    """The HDBSCAN configurations that were tried, and which was selected."""
 
 
 def enrich(
@@ -37,7 +39,8 @@ def enrich(
 
     `structure` is an array or a data frame. `candidates` maps names to arrays, series or frames with the same rows, in
     the order to test them; a frame stands for one candidate per column. Text and booleans become indicators. `settings`
-    are the keys of [discovery] and [characterisation], such as min_cluster_size and threshold.
+    are the keys of [discovery] and [characterisation], such as min_cluster_size and threshold. Given lists for the
+    former, the best configuration is selected.
     """
     try:
         discovery = Discovery(**{key: settings.pop(key) for key in Discovery.model_fields if key in settings})
@@ -78,7 +81,9 @@ def enrich(
             reference, accepted = epoch, [*accepted, variable]
     labels = np.full(table.height, -1, dtype=np.int32)
     labels[retained] = reference.labels
-    return Enrichment(DECISION_RECORD.from_rows(rows), k, population.labels, retained, epoch_labels, labels)
+    return Enrichment(
+        DECISION_RECORD.from_rows(rows), k, population.labels, retained, epoch_labels, labels, population.comparison
+    )
 
 
 def _as_table(name: str, values: Any) -> pl.DataFrame:

@@ -10,6 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from odpipeline.months import MONTH_PATTERN, Month
 from odpipeline.settings import inputs, method, operation
+from odpipeline.settings.evidence import Evidence, Studies
 
 
 def nearest(name: str, known: Iterable[str]) -> str:
@@ -29,6 +30,8 @@ class Settings(inputs.Section):
     discovery: method.Discovery = method.Discovery()
     characterisation: method.Characterisation = method.Characterisation()
     enrichment: method.Enrichment = method.Enrichment()
+    evidence: Evidence = Evidence()
+    studies: Studies = Studies()
     calendar: method.Calendar = method.Calendar()
     compute: operation.Compute = operation.Compute()
     privacy: operation.Privacy = operation.Privacy()

@@ -7,6 +7,9 @@ from odpipeline.settings.inputs import Section
 
 class Compute(Section):
     ingest_memory_gb: float = Field(2, ge=0.25)
+    scheduler: str | None = Field(None, min_length=1)
+    connect_seconds: float = Field(5, gt=0)
+    worker_wait_seconds: NonNegativeFloat = 600
 
 
 class Privacy(Section):

@@ -6,12 +6,15 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from odpipeline.compute.jobs import Job, result_of
+from odpipeline.compute.resource import open_compute
 from odpipeline.enrichment import epochs, rule
 from odpipeline.enrichment.variable import Absent, Variable
-from odpipeline.measuring import measured
+from odpipeline.measuring import Cost, measured
 from odpipeline.mobility import candidates
 from odpipeline.mobility.user_variables import user_variable
 from odpipeline.settings.inputs import KEY_FIELDS
+from odpipeline.settings.method import Characterisation, Engine
 from odpipeline.settings.model import Settings
 from odpipeline.steps import stored_variables as stored
 from odpipeline.steps.mask import structure_columns
@@ -135,21 +138,25 @@ def _fit_and_judge(
     task: Task, position: int, name: str, variables: list[Variable], reference: epochs.Epoch | None, cell_ids: pl.Series
 ) -> None:
     k = task.upstream["hdbscan_mask"].facts["k"]
-    with measured() as cost:
-        fitted = epochs.fit(variables, k, task.settings.characterisation, task.settings.engine)
+    work = partial(_measured_fit, k, task.settings.characterisation, task.settings.engine)
+    with open_compute(task.settings.compute) as compute:
+        fitted, cost = result_of(compute, Job(work, variables))
     retained = np.flatnonzero(stored.retained_mask(task))
     same_cells = len(fitted.labels) == len(retained) and np.array_equal(cell_ids.to_numpy(), retained)
     task.check(SAME_CELLS, same_cells, f"{len(fitted.labels):,} labels for {len(retained):,} retained cells.")
     _record(task, position, epochs.step(reference, name, fitted.labels, k).decision, fitted)
 
-    summary, candidate = fitted.summary, pl.lit(name).alias("candidate")
+    tree, candidate = fitted.tree, pl.lit(name).alias("candidate")
     task.write(EPOCH_LABELS, pl.DataFrame({"cell_id": cell_ids, "label": fitted.labels}).with_columns(candidate))
-    task.write(
-        EPOCH_TREES, pl.DataFrame({"nearest": summary.nearest, "member": summary.member}).with_columns(candidate)
-    )
-    costs = {"leaf_nodes": summary.leaf_nodes, "subclusters": len(summary.counts), **vars(cost)}
+    task.write(EPOCH_TREES, pl.DataFrame({"nearest": tree.nearest, "member": tree.member}).with_columns(candidate))
+    costs = {"leaf_nodes": tree.leaf_nodes, "subclusters": tree.subclusters, **vars(cost)}
     task.write(EPOCH_COSTS, EPOCH_COSTS.from_rows([costs | {"candidate": name, "features": len(fitted.features)}]))
     task.note(rows=len(fitted.labels), **costs)
+
+
+def _measured_fit(k: int, options: Characterisation, engine: Engine, *variables: Variable) -> tuple[epochs.Fit, Cost]:
+    with measured() as cost:
+        return epochs.fit(variables, k, options, engine), cost
 
 
 def _record(task: Task, position: int, decision: rule.Decision, fitted: epochs.Fit | None) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from odpipeline.errors import PipelineError
 from odpipeline.settings.model import Settings, nearest
-from odpipeline.steps import decisions, epochs, ingest, mask, movement
+from odpipeline.steps import decisions, epochs, evidence, handoff, ingest, mask, movement
 from odpipeline.steps.step import Step
 
 
@@ -18,6 +18,8 @@ def steps_of(settings: Settings) -> dict[str, Step]:
         mask.mask_step(settings),
         *epochs.epoch_steps(settings),
         decisions.decisions_step(settings),
+        handoff.HANDOFF_STEP,
+        evidence.evidence_step(settings),
     ]
     return {step.name: step for step in steps}
 

@@ -1,8 +1,14 @@
 """The step that fixes the population."""
 
+from functools import partial
+
 import polars as pl
 
+from odpipeline.compute.jobs import Job, result_of
+from odpipeline.compute.resource import open_compute
 from odpipeline.enrichment.population import find_population
+from odpipeline.enrichment.validity import Indices
+from odpipeline.markdown import markdown_table
 from odpipeline.mobility.structure import structure_of
 from odpipeline.settings.model import Settings
 from odpipeline.steps import health
@@ -10,6 +16,7 @@ from odpipeline.steps.step import Step
 from odpipeline.steps.stored_variables import VARIABLE_TABLES, read_cells, write_variable
 from odpipeline.steps.task import Task
 from odpipeline.warehouse.tables.enrichment import HDBSCAN_MASK
+from odpipeline.warehouse.tables.evidence import DISCOVERY_COMPARISON
 from odpipeline.warehouse.tables.mobility import CUT_COLUMNS
 
 
@@ -26,7 +33,7 @@ def mask_step(settings: Settings) -> Step:
         "enrichment",
         f"HDBSCAN, run once on the structural features. It fixes the retained cells and K. {HDBSCAN_MASK.description}",
         _mask,
-        [HDBSCAN_MASK, *VARIABLE_TABLES],
+        [HDBSCAN_MASK, DISCOVERY_COMPARISON, *VARIABLE_TABLES],
         reads=["sensors", "od_tensor"],
         settings=[
             *("timezone", "engine", "tensor", "discovery"),
@@ -44,14 +51,15 @@ def _mask(task: Task) -> None:
     structure = structure_of(cells, task.workspace.root)
     cell_ids, trips = cells.rows["cell_id"], cells.rows["trips"].to_numpy()
     del cells
-    population = find_population(structure, task.settings.discovery, task.settings.engine)
+    work = partial(find_population, options=task.settings.discovery, engine=task.settings.engine, trips=trips)
+    with open_compute(task.settings.compute) as compute:
+        population = result_of(compute, Job(work, [structure]))
     retained = population.retained
     task.write(HDBSCAN_MASK, pl.DataFrame({"cell_id": cell_ids, "label": population.labels, "retained": retained}))
     write_variable(task, structure, cell_ids)
-    task.note(
-        k=population.k,
-        retained_cells=int(retained.sum()),
-        excluded_share_of_cells=float((~retained).mean()),
-        excluded_share_of_trips=float(trips[~retained].sum() / trips.sum()),
-    )
+    task.write(DISCOVERY_COMPARISON, population.comparison)
+    selected = population.comparison.filter("selected").drop("selected", "mean_rank", *Indices._fields)
+    task.note(retained_cells=int(retained.sum()), **selected.row(0, named=True))
+    if population.comparison.height > 1:
+        task.previews["configurations"] = markdown_table(population.comparison)
     health.check_excluded_share(task)

@@ -1,10 +1,13 @@
 """Everything that the catalogue presents, whether or not a workspace has rows for it."""
 
 from odpipeline.warehouse.table import Table
-from odpipeline.warehouse.tables import enrichment, mobility
+from odpipeline.warehouse.tables import enrichment, evidence, mobility, studies
 
 STORED_TABLES = [
-    table for module in (mobility, enrichment) for table in vars(module).values() if isinstance(table, Table)
+    table
+    for module in (mobility, enrichment, evidence, studies)
+    for table in vars(module).values()
+    if isinstance(table, Table)
 ]
 
-VIEWS: dict[str, str] = {}
+VIEWS = {"decisions": evidence.DECISIONS_VIEW}

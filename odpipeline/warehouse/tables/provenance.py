@@ -5,6 +5,7 @@ import polars as pl
 from odpipeline.months import INSTANT
 from odpipeline.warehouse.table import Column, Table, text
 from odpipeline.warehouse.tables.enrichment import CANDIDATE, DECISION_RECORD, OUTCOME
+from odpipeline.warehouse.tables.evidence import VERDICT
 
 _RUN = text("run_id", "The Dagster run that computed it.")
 
@@ -29,6 +30,7 @@ EPOCH_LINEAGE = Table(
         CANDIDATE,
         *(column for column in DECISION_RECORD.columns if column.name in ("epoch", "reference", "reason", "features")),
         OUTCOME,
+        VERDICT,
         Column("files", pl.List(pl.String), "Every file that it depends on."),
         text("data_version", "The fingerprint of its tables."),
         _RUN,

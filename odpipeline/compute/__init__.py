@@ -1,0 +1,1 @@
+"""Where heavy fits run: in this process, or on a Dask cluster."""

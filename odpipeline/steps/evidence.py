@@ -1,0 +1,59 @@
+"""The step that says how far each decision can be trusted."""
+
+import numpy as np
+import polars as pl
+
+from odpipeline.compute.resource import open_compute
+from odpipeline.enrichment.evidence import weigh
+from odpipeline.enrichment.refits import Refits
+from odpipeline.markdown import markdown_table
+from odpipeline.settings.model import Settings
+from odpipeline.steps.decisions import DECISIONS
+from odpipeline.steps.epochs import FIT_SETTINGS, epoch_name
+from odpipeline.steps.step import Step
+from odpipeline.steps.stored_chain import chain_steps, read_chain
+from odpipeline.steps.stored_variables import read_cells, retained_mask
+from odpipeline.steps.task import Task
+from odpipeline.warehouse.tables.evidence import EVIDENCE, EVIDENCE_SEEDS
+
+_REMARKED = ("verdict", "seeds", "seeds_accepting", "explained_variance", "p_value", "explanation")
+
+
+def evidence_step(settings: Settings) -> Step:
+    return Step(
+        "evidence",
+        "enrichment",
+        f"Each step again under other seeds, and a permutation test. It changes no decision. {EVIDENCE.description}",
+        _evidence,
+        [EVIDENCE, EVIDENCE_SEEDS],
+        reads=["sensors", "od_tensor", *chain_steps(settings)],
+        settings=[*FIT_SETTINGS, "evidence"],
+        column_sources={"candidate": [f"{DECISIONS}.candidate"], "verdict": [f"{DECISIONS}.outcome"]},
+    )
+
+
+def _evidence(task: Task) -> None:
+    chain = read_chain(task)
+    reverse = None
+    if any(fitted.variable.level == "pair" for fitted in chain.fitted.values()):
+        reverse = reverse_pairs(read_cells(task, among=retained_mask(task)).pairs.keys)
+    with open_compute(task.settings.compute) as compute:
+        verdicts, by_seed = weigh(Refits(chain, compute, {}), task.settings.evidence, reverse)
+    evidence = EVIDENCE.from_rows(verdicts)
+    task.write(EVIDENCE, evidence)
+    task.write(EVIDENCE_SEEDS, EVIDENCE_SEEDS.from_rows(by_seed))
+
+    outcomes = pl.Series("outcome", [chain.decision(name).outcome for name in chain.candidates], pl.String)
+    shown = evidence.select("candidate", outcomes, *_REMARKED)
+    task.previews["decisions"] = markdown_table(shown)
+    summary = "; ".join(f"{name}: {outcome}, {verdict}" for name, outcome, verdict, *_ in shown.iter_rows())
+    task.note(verdicts=summary)
+    task.remarks[DECISIONS] = {"verdicts": summary}
+    task.remarks |= {epoch_name(row["candidate"]): {key: row[key] for key in _REMARKED} for row in verdicts}
+
+
+def reverse_pairs(pairs: pl.DataFrame) -> np.ndarray:
+    """For each origin and destination, the row of the opposite direction, or -1."""
+    opposite = pairs.select(origin="destination", destination="origin").with_row_index("row")
+    found = pairs.join(opposite, on=["origin", "destination"], how="left", maintain_order="left")
+    return found["row"].cast(pl.Int64).fill_null(-1).to_numpy()
