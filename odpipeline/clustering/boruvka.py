@@ -11,11 +11,13 @@ import numpy as np
 from odpipeline.clustering.box_tree import BoxTree, box_tree
 from odpipeline.clustering.core_distances import Neighbourhoods, neighbourhoods
 from odpipeline.clustering.frame import frame_of, project, screen_limit, squared_distance
+from odpipeline.clustering.lanes import first_bit
 from odpipeline.clustering.runtime import Workers, frozen, inline, kernel, wide
-from odpipeline.clustering.search import Walk, begin, new_walk, next_point
+from odpipeline.clustering.sweep import Sweep, enrol, launch, new_sweep, next_leaf
 from odpipeline.progress import Progress
 
 _MIXED = -1
+_GROUP = 256  # Small, so that an edge found by one group soon bounds the next.
 
 
 class Edges(NamedTuple):
@@ -80,35 +82,57 @@ def _try_neighbours(
                     break
 
 
-@kernel
-def _search(
-    tree: BoxTree, walk: Walk, points: np.ndarray, core: np.ndarray, forest: _Forest, idle: int, start: int, stop: int
-) -> None:
-    """Search from every point that could still hold its component's best edge.
+@inline
+def _tighten(tree: BoxTree, sweep: Sweep, forest: _Forest, query: int) -> None:
+    """Lower a query's limit to its component's best edge so far. `floor` records how far the search looks.
 
     Threads lower `ceiling` without a lock. A lost update leaves the reach of another real edge, which only prunes less.
     """
-    best = forest.best
-    for point in range(start, stop):
-        owner = forest.owners[point]
-        ceiling = forest.ceiling[owner]
-        if owner == idle or forest.settled[point] or forest.floor[point] > ceiling:
-            continue
-        slack, level = begin(tree, walk, points, point)
-        limit = screen_limit(tree.frame, ceiling, slack)
-        while True:
-            other, level = next_point(tree, walk, level, limit, owner)
-            if other < 0:
-                break
-            if core[other] <= ceiling:
-                _offer(best, tree.order, core, points, point, other)
-                if best.reach[point] < ceiling:
-                    ceiling = best.reach[point]
-                    limit = screen_limit(tree.frame, ceiling, slack)
-        forest.settled[point] = best.reach[point] <= ceiling
-        forest.floor[point] = ceiling
-        if ceiling < forest.ceiling[owner]:
-            forest.ceiling[owner] = ceiling
+    point = sweep.rows[query]
+    owner = forest.owners[point]
+    ceiling = forest.ceiling[owner]
+    if forest.best.reach[point] < ceiling:
+        ceiling = forest.ceiling[owner] = forest.best.reach[point]
+    forest.floor[point] = min(forest.floor[point], ceiling)
+    sweep.limit[query] = screen_limit(tree.frame, forest.floor[point], sweep.slack[query])
+
+
+@kernel
+def _search(
+    tree: BoxTree, sweep: Sweep, points: np.ndarray, core: np.ndarray, forest: _Forest, idle: int, start: int, stop: int
+) -> None:
+    """Search from every point that could still hold its component's best edge."""
+    while start < stop:
+        size = scouts = wide(0)
+        while start < stop and size < sweep.rows.size:
+            owner = forest.owners[start]
+            if owner != idle and not forest.settled[start] and forest.floor[start] <= forest.ceiling[owner]:
+                enrol(tree, sweep, size, points, start)
+                forest.floor[start] = np.inf
+                sweep.members[0, scouts] = size
+                scouts += forest.ceiling[owner] == np.inf
+                size += 1
+            start += 1
+        for stage in range(2):
+            for query in range(size if stage else 0):
+                sweep.members[0, query] = query
+                _tighten(tree, sweep, forest, query)
+            level = launch(tree, sweep, size if stage else scouts)
+            while level >= 0:
+                level, first, members = next_leaf(tree, sweep, level, stage == 0)
+                for i in range(members):
+                    query, wanted = wide(sweep.members[level, i]), wide(sweep.wanted[level, i])
+                    if wanted == 0:
+                        continue
+                    point = sweep.rows[query]
+                    while wanted:
+                        other, wanted = first + first_bit(wanted), wanted & (wanted - 1)
+                        if core[other] <= forest.floor[point]:
+                            _offer(forest.best, tree.order, core, points, point, other)
+                    _tighten(tree, sweep, forest, query)
+        for query in range(size):
+            point = sweep.rows[query]
+            forest.settled[point] = forest.best.reach[point] <= forest.floor[point]
 
 
 @inline
@@ -168,9 +192,20 @@ def _round(
     np.minimum.at(forest.ceiling, forest.owners[:size], forest.best.reach)
 
     def work(start: int, stop: int) -> None:
-        _search(tree, new_walk(tree, owners=forest.owners), points, near.core, forest, idle, start, stop)
+        _search(tree, new_sweep(tree, _GROUP, forest.owners), points, near.core, forest, idle, start, stop)
 
     workers.spread(work, size, stage)
+
+
+def _ascending(edges: Edges) -> Edges:
+    order = np.argsort(edges.reach)
+    # A sort on several keys is slow, so only the ties get one.
+    gaps = np.diff(edges.reach[order], prepend=-1, append=np.inf)
+    tied = (gaps[:-1] == 0) | (gaps[1:] == 0)
+    ties = order[tied]
+    ends = edges.source[ties].astype(np.int64) << 32 | edges.target[ties]
+    order[tied] = ties[np.lexsort((ends, edges.length[ties], edges.reach[ties]))]
+    return Edges(*(column[order] for column in edges))
 
 
 def minimum_spanning_tree(points: np.ndarray, weights: np.ndarray, min_samples: int) -> tuple[Edges, np.ndarray]:
@@ -194,5 +229,4 @@ def minimum_spanning_tree(points: np.ndarray, weights: np.ndarray, min_samples: 
             progress.reach(joined)
     core = np.empty(size)
     core[tree.order] = near.core
-    ascending = np.lexsort((edges.source.astype(np.int64) << 32 | edges.target, edges.length, edges.reach))
-    return Edges(*(column[ascending] for column in edges)), core
+    return _ascending(edges), core

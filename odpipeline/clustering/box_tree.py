@@ -5,7 +5,7 @@ in groups of 32, one group to a node, and each holds a leaf (a run of points) or
 Slot `size` is the root.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,29 @@ class BoxTree(NamedTuple):
     children: np.ndarray  # ...and how many children it has.
     points: np.ndarray  # Leaf by leaf, axis by axis.
     boxes: np.ndarray  # Node by node, axis by axis: 32 lower bounds, then 32 upper bounds.
+
+
+@inline
+def points_at(tree: BoxTree, first: int, count: int, axis: int) -> Any:
+    return load(tree.points, first * tree.frame.rank + axis * count)
+
+
+@inline
+def boxes_at(tree: BoxTree, first: int, axis: int) -> tuple[Any, Any]:
+    at = ((first - tree.size) * tree.frame.rank + axis * WIDTH) * 2
+    return load(tree.boxes, at), load(tree.boxes, at + WIDTH)
+
+
+@inline
+def to_points(total: Any, query: np.float32, points: Any) -> Any:
+    """Add one axis to the squared distances from a query to the points of a leaf."""
+    step = subtract(points, fill(query))
+    return add_product(total, step, step)
+
+
+@inline
+def to_boxes(total: Any, query: np.float32, boxes: tuple[Any, Any]) -> Any:
+    return to_points(total, query, lower(higher(fill(query), boxes[0]), boxes[1]))
 
 
 @inline

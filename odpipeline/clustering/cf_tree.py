@@ -12,9 +12,8 @@ from odpipeline.clustering.frame import same_row
 from odpipeline.clustering.lanes import (
     WIDTH64,
     add_product,
-    at_most,
     fill,
-    first_bit,
+    first_smallest,
     keep,
     load,
     smallest,
@@ -53,20 +52,20 @@ def _mean_at(entry: int, columns: int) -> int:
 
 
 @inline
-def _measure(tree: _Tree, node: int, point: np.ndarray, out: np.ndarray, at: int) -> int:
-    """Write the squared distances from `point` to a node's entries to `out[at:]`, and return the first nearest."""
+def _measure(tree: _Tree, node: int, point: np.ndarray, out: np.ndarray, at: int, start: int) -> int:
+    """Write squared distances to a node's entries from `start` on to `out[at:]`, and return the first nearest."""
     least, nearest = np.inf, 0
-    for block in range(0, tree.sizes[node], WIDTH64):
+    for block in range(start & -WIDTH64, tree.sizes[node], WIDTH64):
         total = fill(0.0)
-        start = (node * tree.room + block) * point.size
+        means = (node * tree.room + block) * point.size
         for column in range(point.size):
-            step = subtract(load(tree.means, start + column * WIDTH64), fill(point[column]))
+            step = subtract(load(tree.means, means + column * WIDTH64), fill(point[column]))
             total = add_product(total, step, step)
         total = keep(total, (1 << min(tree.sizes[node] - block, WIDTH64)) - 1)
         store(out, at + block, total)
         low = smallest(total)
         if low < least:
-            least, nearest = low, block + first_bit(at_most(total, fill(low)))
+            least, nearest = low, block + first_smallest(total)
     return nearest
 
 
@@ -108,13 +107,13 @@ def _split(tree: _Tree, node: int, entry: int, parent: int, scratch: _Scratch) -
     widest, pole, other_pole = -1.0, 0, 0
     for i in range(size):
         _read_mean(tree, node * room + i, point)
-        _measure(tree, node, point, distances, wide(0))
+        _measure(tree, node, point, distances, wide(0), i)
         for j in range(i, size):
             if distances[j] > widest:
                 widest, pole, other_pole = distances[j], i, j
     for side in range(2):
         _read_mean(tree, node * room + (other_pole if side else pole), point)
-        _measure(tree, node, point, distances, side * room)
+        _measure(tree, node, point, distances, side * room, wide(0))
     sibling, sibling_entry = tree.state[_NODES], _append(tree, parent)
     tree.state[_NODES] += 1
     tree.sizes[node] = tree.sizes[sibling] = 0
@@ -152,7 +151,7 @@ def _insert(
         node = leaf = entry = state[_ROOT]
         for height in range(state[_HEIGHT], -1, -1):
             leaf = node
-            entry = path[height] = node * room + _measure(tree, node, point, scratch.distances, wide(0))
+            entry = path[height] = node * room + _measure(tree, node, point, scratch.distances, wide(0), wide(0))
             node = wide(tree.links[entry])
 
         taken = 0

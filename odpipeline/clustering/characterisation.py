@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from odpipeline.clustering import inputs, reference
 from odpipeline.clustering.cf_tree import absorb_rows
 from odpipeline.clustering.kmeans import checked_settings, minibatch_kmeans
+from odpipeline.clustering.labelling import nearest_points
 from odpipeline.clustering.runtime import kernel
-from odpipeline.clustering.search import nearest_points
 from odpipeline.errors import PipelineError
 
 _MOST_SORTED = 50_000

@@ -7,7 +7,7 @@ import numpy as np
 from odpipeline.clustering.box_tree import BoxTree
 from odpipeline.clustering.frame import screen_limit, squared_distance
 from odpipeline.clustering.runtime import Workers, kernel
-from odpipeline.clustering.search import Walk, begin, new_walk, next_point
+from odpipeline.clustering.walk import Walk, begin, new_walk, next_point
 
 _NEIGHBOURS_KEPT = 16
 
@@ -40,7 +40,7 @@ def _search(
         slack, level = begin(tree, walk, points, point)
         limit = screen_limit(tree.frame, core, slack)
         while True:
-            other, level = next_point(tree, walk, level, limit, np.int32(0))
+            other, level = next_point(tree, walk, level, limit)
             if other < 0:
                 break
             exact = squared_distance(points, point, points, other)

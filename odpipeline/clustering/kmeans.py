@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 from odpipeline.clustering import inputs, reference
 from odpipeline.clustering.box_tree import BoxTree, box_tree, refit
 from odpipeline.clustering.frame import Frame, frame_of, project
+from odpipeline.clustering.labelling import find_nearest, label_rows
 from odpipeline.clustering.lanes import WIDTH
 from odpipeline.clustering.runtime import Workers, frozen, kernel
-from odpipeline.clustering.search import find_nearest, label_rows, new_walk
 from odpipeline.clustering.seeding import seed_centres
 from odpipeline.errors import PipelineError
 from odpipeline.progress import Progress
@@ -57,7 +57,7 @@ def _initial_centres(
     k, rows = settings.k, len(x)
     size = min(3 * settings.batch_size if 3 * settings.batch_size >= k else 3 * k, rows)
     judges = rng.randint(0, rows, size)
-    judge_rows = frozen(x[judges])
+    judge_rows = x[judges]
     draws = []
     for _ in range(settings.n_init):
         sample = rng.randint(0, rows, size) if size < rows else np.arange(rows)
@@ -67,8 +67,7 @@ def _initial_centres(
     def attempt(draw: tuple[np.ndarray, int, np.ndarray]) -> tuple[float, np.ndarray]:
         sample, first, uniforms = draw
         centres = seed_centres(frame, x[sample], weights[sample], first, uniforms)
-        tree, squared = _tree_of(frame, centres), np.empty(size)
-        find_nearest(tree, new_walk(tree), frozen(centres), judge_rows, np.full(size, -1, np.int32), squared)
+        squared = find_nearest(_tree_of(frame, centres), centres, judge_rows, np.full(size, -1, np.int32))
         return (squared * weights[judges]).sum(), centres
 
     return min(workers.map(attempt, draws), key=lambda result: result[0])[1]

@@ -13,6 +13,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
+from odpipeline.clustering.runtime import inline
+
 WIDTH = 32  # Lanes of float32 or int32.
 WIDTH64 = 16  # Lanes of float64.
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
@@ -146,3 +148,8 @@ def keep(_: Any, lanes: Any, bits: Any) -> Any:
 @_operation
 def first_bit(_: Any, bits: Any) -> Any:
     return _emits(types.int64(types.int64), lambda _, builder, mask: builder.cttz(mask, cgutils.false_bit))
+
+
+@inline
+def first_smallest(lanes: Any) -> int:
+    return first_bit(at_most(lanes, fill(smallest(lanes))))

@@ -1,7 +1,9 @@
 """How kernels are compiled, and how their work is shared between threads."""
 
+import zlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from types import TracebackType
 from typing import Any, Self, TypeVar, cast
 
@@ -17,12 +19,15 @@ Result = TypeVar("Result")
 # Kernels never allocate, so they can do without reference counts, which threads would contend for.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INLINE_OPTIONS: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 _LONGEST_SPAN = 1 << 16
 _SHORTEST_SPAN = 512
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls. It is cached on disk and releases the interpreter lock."""
+    # Numba names the cache after the function, and would miss a change to code that it inlines from another module.
+    function.__qualname__ += f"_{_SOURCES:08x}"
     return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
 
 

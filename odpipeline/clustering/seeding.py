@@ -1,7 +1,8 @@
 """Greedy k-means++ (Arthur and Vassilvitskii, 2007), without measuring every point against every candidate.
 
-Two exact shortcuts. A box tree visits only the points that a candidate could take from their present centre. And a
+Three exact shortcuts. A box tree visits only the points that a candidate could take from their present centre. A
 candidate's gain can only fall as centres are added, so one whose last gain is already beaten is not measured again.
+And the points that it could take can only become fewer, so once they are few they are remembered.
 """
 
 from typing import NamedTuple
@@ -11,7 +12,9 @@ import numpy as np
 from odpipeline.clustering.box_tree import BoxTree, box_tree
 from odpipeline.clustering.frame import NO_LIMIT, Frame, project, screen_limit, squared_distance
 from odpipeline.clustering.runtime import frozen, inline, kernel, wide
-from odpipeline.clustering.search import Walk, begin, new_walk, next_point
+from odpipeline.clustering.walk import Walk, begin, new_walk, next_point
+
+_REMEMBERED = 24
 
 
 class _State(NamedTuple):
@@ -23,6 +26,7 @@ class _State(NamedTuple):
     above: np.ndarray  # The box that holds each slot.
     taken: np.ndarray  # The slots that a candidate would take: one row for the best so far, one for the next.
     taken_at: np.ndarray
+    remembered: np.ndarray  # For each row: how many slots it could take (-1 if not known), then those slots.
     candidates: np.ndarray
 
 
@@ -60,6 +64,32 @@ def _capture(tree: BoxTree, reach: np.ndarray, state: _State, slot: int, squared
             break
 
 
+@inline
+def _appraise(tree: BoxTree, walk: Walk, x: np.ndarray, state: _State, candidate: int, out: int) -> tuple[float, int]:
+    """The potential that a candidate would remove, and how many points it would take, listed in `taken[out]`."""
+    remembered, gain, count, seen = state.remembered[candidate], 0.0, 0, 0
+    level = begin(tree, walk, x, candidate)[1] if remembered[0] < 0 else wide(0)
+    while state.closest[candidate] > 0:
+        if remembered[0] < 0:
+            slot, level = next_point(tree, walk, level, np.float32(NO_LIMIT))
+        else:
+            seen += 1
+            slot = remembered[seen] if seen <= remembered[0] else -1
+        if slot < 0:
+            break
+        row = wide(tree.order[slot])
+        squared = squared_distance(x, row, x, candidate)
+        if squared < state.closest[row]:
+            gain += state.weights[row] * (state.closest[row] - squared)
+            state.taken[out, count], state.taken_at[out, count] = slot, squared
+            count += 1
+    if count <= _REMEMBERED:
+        remembered[0] = count
+        for i in range(count):
+            remembered[1 + i] = state.taken[out, i]
+    return gain, count
+
+
 @kernel
 def _choose(tree: BoxTree, walk: Walk, x: np.ndarray, uniforms: np.ndarray, state: _State, chosen: np.ndarray) -> None:
     for box in range(tree.first.size):
@@ -71,7 +101,7 @@ def _choose(tree: BoxTree, walk: Walk, x: np.ndarray, uniforms: np.ndarray, stat
     for centre in range(1, chosen.size):
         for trial in range(trials):
             candidates[trial] = _draw(state.potential, tree.size, uniforms[centre - 1, trial])
-        best_gain, best_trial, best_count, spare = -1.0, 0, 0, 0
+        best_gain, best_trial, best_count, spare = -1.0, 0, 0, wide(0)
         while True:
             trial, ceiling = -1, -1.0
             for other in range(trials):
@@ -79,19 +109,8 @@ def _choose(tree: BoxTree, walk: Walk, x: np.ndarray, uniforms: np.ndarray, stat
                     trial, ceiling = other, state.gain_ceiling[candidates[other]]
             if trial < 0 or ceiling < best_gain or (ceiling == best_gain and trial > best_trial):
                 break
-            candidate, gain, count = candidates[trial], 0.0, 0
-            candidates[trial] = -1
-            level = begin(tree, walk, x, candidate)[1]
-            while state.closest[candidate] > 0:
-                slot, level = next_point(tree, walk, level, np.float32(NO_LIMIT), np.int32(0))
-                if slot < 0:
-                    break
-                row = wide(tree.order[slot])
-                squared = squared_distance(x, row, x, candidate)
-                if squared < state.closest[row]:
-                    gain += state.weights[row] * (state.closest[row] - squared)
-                    state.taken[spare, count], state.taken_at[spare, count] = slot, squared
-                    count += 1
+            candidate, candidates[trial] = candidates[trial], -1
+            gain, count = _appraise(tree, walk, x, state, candidate, spare)
             state.gain_ceiling[candidate] = gain
             if gain > best_gain or (gain == best_gain and trial < best_trial):
                 best_gain, best_trial, best_count, spare = gain, trial, count, 1 - spare
@@ -115,6 +134,7 @@ def seed_centres(frame: Frame, x: np.ndarray, weights: np.ndarray, first: int, u
         above=np.empty(slots, np.int32),
         taken=np.empty((2, rows), np.int32),
         taken_at=np.empty((2, rows)),
+        remembered=np.full((rows, 1 + _REMEMBERED), -1, np.int32),
         candidates=np.empty(uniforms.shape[1], np.int64),
     )
     chosen = np.full(len(uniforms) + 1, first, np.int64)

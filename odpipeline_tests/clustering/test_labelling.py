@@ -4,7 +4,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from odpipeline.clustering.inputs import as_rows
-from odpipeline.clustering.search import nearest_points
+from odpipeline.clustering.labelling import nearest_points
 
 
 @pytest.mark.parametrize("points", [1, 32, 33, 1500])
