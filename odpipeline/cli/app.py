@@ -76,6 +76,20 @@ def run(
 
 
 @app.command()
+def study(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[STUDY]...", help="shuffled, order, sensitivity, ablation or recursion. Default: all."),
+    ] = None,
+    months: Months = None,
+) -> None:
+    """Question a month's decisions and its mask with many more fits. An interrupted study resumes."""
+    from odpipeline.cli.studies import run_studies
+
+    _finish(run_studies(_workspace(), names or [], months or []))
+
+
+@app.command()
 def ui(port: Annotated[int, typer.Option(min=1, max=65_535)] = 3000) -> None:
     """Start the Dagster UI and daemon on loopback."""
     from odpipeline.defs.ui import serve

@@ -57,13 +57,17 @@ def step(reference: Epoch | None, candidate: str, labels: np.ndarray, k: int) ->
     return Epoch(decision, labels)
 
 
+def occupied(labels: np.ndarray) -> int:
+    return int(np.count_nonzero(np.bincount(labels)))
+
+
 def record_row(position: int, decision: rule.Decision, k: int, fitted: Fit | None) -> dict[str, Any]:
     """A row of the decision record."""
-    occupied = int(np.count_nonzero(np.bincount(fitted.labels))) if fitted else None
+    k_occupied = occupied(fitted.labels) if fitted else None
     return vars(decision) | {
         "position": position,
         "k": k,
-        "k_occupied": occupied,
-        "utilisation": occupied and occupied / k,
+        "k_occupied": k_occupied,
+        "utilisation": k_occupied and k_occupied / k,
         "features": fitted.features if fitted else [],
     }

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from odpipeline.errors import PipelineError
 from odpipeline.settings.model import Settings, nearest
-from odpipeline.steps import decisions, epochs, evidence, handoff, ingest, mask, movement
+from odpipeline.steps import decisions, epochs, evidence, handoff, ingest, mask, movement, studies
 from odpipeline.steps.step import Step
 
 
@@ -20,6 +20,7 @@ def steps_of(settings: Settings) -> dict[str, Step]:
         decisions.decisions_step(settings),
         handoff.HANDOFF_STEP,
         evidence.evidence_step(settings),
+        *studies.study_steps(settings),
     ]
     return {step.name: step for step in steps}
 
