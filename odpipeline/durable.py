@@ -1,5 +1,6 @@
 """Writes that a crash cannot leave half done."""
 
+import glob
 import hashlib
 import os
 import uuid
@@ -27,7 +28,9 @@ def replacing(path: Path) -> Iterator[Path]:
         unfinished.replace(path)
         flush(path.parent)
     finally:
-        unfinished.unlink(missing_ok=True)
+        # A writer may keep files of its own beside the one that it was given.
+        for leftover in path.parent.glob(f"{glob.escape(unfinished.name)}*"):
+            leftover.unlink()
 
 
 def remove_unfinished(path: Path) -> None:

@@ -50,9 +50,10 @@ def _as_sensor_spells_it(table: SmallTable, name: str, sensors: pl.Series) -> pl
 def _values(table: SmallTable, name: str, categorical: bool) -> pl.Series:
     written = table.rows[name]
     if not categorical and written.dtype != pl.Boolean:
-        starts_like_number = written.cast(pl.String).str.contains(r"^\s*[-+\u2212]?[.,]?\d[\d\s.,'eE+-]*$")
+        starts_like_number = written.cast(pl.String).str.contains(r"^\s*[-+\u2212(]?[.,]?\d")
         if 2 * starts_like_number.sum() >= (~is_blank_number(written)).sum():
-            return table.numbers(name)
+            return table.numbers(name, advice="; if its values are categories, list it under categorical")
     categories = as_ids(written)
     # "Rain" and "rain" are one category, under the spelling that comes first.
-    return categories.to_frame().select(pl.first().first().over(pl.first().str.to_lowercase())).to_series()
+    alike = pl.first().str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+    return categories.to_frame().select(pl.first().first().over(alike)).to_series()

@@ -16,6 +16,7 @@ from odpipeline.sources.headers import FAULT, LINE, NO_DEVICES, ROWS_SEARCHED, W
 from odpipeline.sources.presets import ENVELOPES, PRESETS, ngsi_forms
 
 MAX_DOCUMENT_CHARACTERS = 256_000_000
+_NOWHERE = '$."no such key"'
 _SAMPLE_CHARACTERS = 2_000_000
 
 _EXTRACTION = """
@@ -23,9 +24,9 @@ _EXTRACTION = """
         SELECT number, unnest(CASE
             WHEN NOT json_valid(text) THEN [NULL::JSON]
             WHEN starts_with(text, '[') THEN json_extract(text, '$[*]')
-            WHEN $envelope::TEXT IS NULL OR NOT json_exists(text, $envelope::TEXT) THEN [text::JSON]
-            WHEN json_type(text, $envelope::TEXT) = 'ARRAY' THEN json_extract(json_extract(text, $envelope::TEXT), '$[*]')
-            ELSE [json_extract(text, $envelope::TEXT)] END) AS record
+            WHEN NOT json_exists(text, $envelope) THEN [text::JSON]
+            WHEN json_type(text, $envelope) = 'ARRAY' THEN json_extract(json_extract(text, $envelope), '$[*]')
+            ELSE [json_extract(text, $envelope)] END) AS record
         FROM messages
     ), extracted AS (
         SELECT number, record IS NULL AS broken, json_extract_string(record, $fields) AS fields,
@@ -133,9 +134,9 @@ def extract(messages: pl.DataFrame, paths: dict[str, list[list[str]]], preset: P
         found = cursor.sql(
             _EXTRACTION,
             params={
-                "envelope": f"$.{ENVELOPES[preset]}" if preset in ENVELOPES else None,
-                "fields": [_json_path(path) for path in plain] or ["$.none"],
-                "lists": [_json_path(path) for path in dict.fromkeys(lists)] or ["$.none"],
+                "envelope": f"$.{ENVELOPES[preset]}" if preset in ENVELOPES else _NOWHERE,
+                "fields": [_json_path(path) for path in plain] or [_NOWHERE],
+                "lists": [_json_path(path) for path in dict.fromkeys(lists)] or [_NOWHERE],
                 "item_fields": [_json_path(path) for path in inside],
             },
         ).pl()

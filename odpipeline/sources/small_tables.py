@@ -36,19 +36,21 @@ class SmallTable:
         self.refuse(ids.is_null(), f"the {name} is empty")
         return ids
 
-    def numbers_or_null(self, name: str, *, below_thousand: bool = False) -> pl.Series:
+    def _numbers_or_null(self, name: str, *, below_thousand: bool = False) -> pl.Series:
         parts = []
         for (file,), rows in self.rows.group_by(_FILE, maintain_order=True):
             with blaming(str(file)):
                 parts.append(values.as_numbers(rows[name], self.wanted.file.decimal, below_thousand=below_thousand))
         return pl.concat(parts)
 
-    def numbers(self, name: str, *, below_thousand: bool = False) -> pl.Series:
+    def numbers(self, name: str, *, below_thousand: bool = False, advice: str = "") -> pl.Series:
         """Null where the cell is empty or says that there is no value."""
-        numbers = self.numbers_or_null(name, below_thousand=below_thousand)
+        numbers = self._numbers_or_null(name, below_thousand=below_thousand)
         if numbers.has_nulls():
             literal = name.replace("{", "{{").replace("}", "}}")
-            self.refuse(numbers.is_null() & ~values.is_blank_number(self.rows[name]), f"{literal} is not a number")
+            self.refuse(
+                numbers.is_null() & ~values.is_blank_number(self.rows[name]), f"{literal} is not a number{advice}"
+            )
         return numbers
 
     def times(self, name: str, zone: str) -> times.Times:

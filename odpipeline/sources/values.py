@@ -4,6 +4,7 @@ import polars as pl
 
 from odpipeline.sources.files import UnreadableFileError
 
+_PADDING = " \t\r\n\0\u200b\u3000\ufeff"
 _NO_NUMBER = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "\u2013", "\u2014", "?"]
 _FLAGS = {
     **dict.fromkeys(["true", "t", "yes", "y", "1"], True),
@@ -19,7 +20,9 @@ def as_ids(values: pl.Series) -> pl.Series:
         values = values.bin.encode("hex")
     elif values.dtype.is_nested():
         raise UnreadableFileError(f"the {values.name} column holds lists or structures, not one id per row.")
-    text = values.cast(pl.String).str.strip_chars()
+    text = values.cast(pl.String)
+    if text.str.contains("[^!-~]").any():
+        text = text.str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True).str.strip_chars(_PADDING)
     return text.set(empty, None) if (empty := text == "").any() else text
 
 
@@ -49,6 +52,7 @@ def _from_text(values: pl.Series, decimal: str | None, below_thousand: bool) -> 
     if plain.null_count() == text.null_count() and decimal != ",":
         return plain
     text = text.str.normalize("NFKC").str.replace_all(r"[\s'\u2019\u00b0]", "").str.replace("\u2212", "-")
+    text = text.str.replace(r"^\((.+)\)$|^([^-]+)-$", "-${1}${2}")
     if not below_thousand:
         thousands = r"\." if (decimal or _decimal_mark(text)) == "," else ","
         grouped = text.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({thousands}\d{{3}})+([.,]\d+)?$").fill_null(False)

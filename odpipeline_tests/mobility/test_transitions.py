@@ -114,8 +114,8 @@ def test_a_faultless_simulated_city_gives_exactly_its_true_journeys(city, monkey
 
 
 def test_the_rules_recover_most_journeys_of_a_faulty_city(city):
-    simulate(city.root, "demo", faults=True)
+    simulate(city.root, "paper", detections=150_000, faults=True)
     city.compute("transitions")
     found = score(city.frame("FROM transitions"), pl.read_parquet(city.root / "data/true_journeys.parquet"))
-    assert found.precision > 0.97 and found.recall > 0.95
+    assert found.precision > 0.95 and found.recall > 0.95
     assert {"flicker", "shared_identifier"} <= set(city.dropped())

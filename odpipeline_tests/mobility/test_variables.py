@@ -124,8 +124,11 @@ def test_tables_keyed_by_place(city):
     zones = "sensor,zone\n7,1\nb,2\nC,1\nelsewhere,3\n"
     assert by_feature(own(city, zones, key="destination", values=["zone"])) == {"destination_zone": [2, 2, 2, 1]}
     assert by_feature(own(city, zones, key="sensor", values=["zone"], categorical=["zone"])) == {
-        "origin_zone=1": [1] * 4, "origin_zone=2": [0] * 4, "destination_zone=1": [0, 0, 0, 1], "destination_zone=2": [1, 1, 1, 0]
-    }  # fmt: skip
+        "origin_zone=1": [1] * 4,
+        "origin_zone=2": [0] * 4,
+        "destination_zone=1": [0, 0, 0, 1],
+        "destination_zone=2": [1, 1, 1, 0],
+    }
     pairs = "origin,destination,lines\n007,B,3\nC,007,1\nB,007,9\n"
     assert by_feature(own(city, pairs, key="pair", values=["lines"])) == {"lines": [3, 3, 3, 1]}
     fares = "origin,destination,time,fare\n007,B,2025-05-02 12:00,2\nC,007,2025-05-02 12:00,5\n"
@@ -137,6 +140,7 @@ def test_tables_keyed_by_place(city):
     [
         ("origin,x\n007,1\nC,2\n7,3\n", "v.csv, line 4: origin 7 is listed earlier with other values"),
         ("origin,x\n007,1\nB,2\nC,1O\n", "v.csv, line 4: x is not a number"),
+        ("origin,x\n007,1 mm\nC,2 mm\n", "line 2: x is not a number; if its values are categories"),
         ("origin,y\n007,1\n", "v.csv: there is no column 'x'"),
     ],
 )

@@ -14,6 +14,7 @@ from odpipeline.sources.values import as_ids, as_numbers
         (["1,234.5", "1,234"], [1234.5, 1234]),
         (["1.234,5", "1.234"], [1234.5, 1234]),
         (["1 234,5", "1'234", "１２"], [1234.5, 1234, 12]),
+        (["(0.5)", "0.25-"], [-0.5, -0.25]),
         (["1.234", "2.500"], [1.234, 2.5]),
         (["inf", "nan", "many"], [None, None, None]),
     ],
@@ -40,6 +41,7 @@ def test_ids_stay_text():
         None,
         None,
     ]
+    assert as_ids(pl.Series(["Gra\u0300cia\u00a0Nord\0"])).to_list() == ["Gr\u00e0cia Nord"]
     assert as_ids(pl.Series([40.0, float("nan")])).to_list() == ["40", None]
 
 
