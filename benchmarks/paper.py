@@ -11,7 +11,7 @@ from benchmarks.kernels import ONCE, STOCK_HDBSCAN, enriched, tensor
 
 _SIZES = (250_000, 500_000, 1_000_000, simulated.PAPER_ROWS)
 # The stock libraries run at these sizes only.
-_STOCK_SIZES = (62_500, 250_000)
+_STOCK_SIZES = (31_250, 62_500, 250_000)
 
 
 def _discovery(session: Session, rows: int, name: str, **options: int) -> Timing:
@@ -29,24 +29,26 @@ def _occupancy(result: Epoch) -> str:
     return f"{occupied:,} occupied ({occupied / K:.1%})"
 
 
-def _stock_cells(small: Timing, large: Timing, rows: int, ours: Timing) -> list[str]:
-    """The stock time and its ratio to ours; beyond the measured sizes, on the power law through them."""
-    if rows == _STOCK_SIZES[1] or not large.seconds:
-        return [large.cells()[1], large.ratio_to(ours)]
-    exponent = math.log(large.median / small.median) / math.log(_STOCK_SIZES[1] / _STOCK_SIZES[0])
-    seconds = large.median * (rows / _STOCK_SIZES[1]) ** exponent
+def _stock_cells(timings: dict[int, Timing], rows: int, ours: Timing) -> list[str]:
+    """The stock time and its ratio to ours: measured, or on the power law through the two largest finished runs."""
+    finished = {size: timing.median for size, timing in timings.items() if timing.seconds}
+    if rows in finished or len(finished) < 2:
+        timing = timings[_STOCK_SIZES[-1]]
+        return [timing.cells()[1], timing.ratio_to(ours)]
+    small, large = sorted(finished)[-2:]
+    seconds = finished[large] * (rows / large) ** math.log(finished[large] / finished[small], large / small)
     return [f"{duration(seconds)} (extrapolated)", f"{ratio(seconds / ours.median)} (extrapolated)"]
 
 
 def table3(session: Session) -> Table:
-    hdbscan = [_discovery(session, size, "hdbscan", **STOCK_HDBSCAN) for size in _STOCK_SIZES]
-    birch = [_epoch(session, size, "scikit-learn", **ONCE) for size in _STOCK_SIZES]
+    hdbscan = {size: _discovery(session, size, "hdbscan", **STOCK_HDBSCAN) for size in _STOCK_SIZES}
+    birch = {size: _epoch(session, size, "scikit-learn", **ONCE) for size in _STOCK_SIZES[1:]}
     rows = []
     for size in _SIZES:
         found, epoch = _discovery(session, size, "odpipeline"), _epoch(session, size, "odpipeline")
-        stock = _stock_cells(hdbscan[0], hdbscan[1], size, found)
+        stock = _stock_cells(hdbscan, size, found)
         rows.append([f"{size:,}", "HDBSCAN", *found.cells(), clusters_found(found.result), *stock])
-        stock = _stock_cells(birch[0], birch[1], size, epoch)
+        stock = _stock_cells(birch, size, epoch)
         rows.append(["", "BIRCH + k-means", *epoch.cells(), _occupancy(epoch.result), *stock])
     matrix = enriched(session, simulated.PAPER_ROWS)
     ours = session.measure("Standalone k-means", matrix.contender(KMEANS, "odpipeline", K))
@@ -66,7 +68,7 @@ def table3(session: Session) -> Table:
     )
     note = (
         f"HDBSCAN runs on the 15 structural columns, and the others on all 24 with K = {K:,}. Extrapolated times "
-        f"follow the power law through runs at {_STOCK_SIZES[0]:,} and {_STOCK_SIZES[1]:,} rows."
+        f"follow the power law through the two largest runs that finished, of at most {_STOCK_SIZES[-1]:,} rows."
     )
     return Table("The paper's Table 3, on simulated cells", rows, note, header)
 

@@ -15,7 +15,10 @@ from odpipeline.errors import PipelineError
 
 def _codes(labels: ArrayLike) -> np.ndarray:
     """Labels as small non-negative integers."""
-    values = np.asarray(labels)
+    try:
+        values = np.asarray(labels)
+    except ValueError as error:
+        raise PipelineError("Labels must be a flat list with one label a row.") from error
     if values.ndim != 1 or values.size == 0:
         raise PipelineError(f"Labels must be a non-empty list with one label a row, but have shape {values.shape}.")
     if values.dtype.kind in "iu" and values.min() >= -1 and values.max() <= values.size:

@@ -61,8 +61,8 @@ def as_weights(weights: ArrayLike | None, rows: int) -> np.ndarray:
     values = _as_numbers(weights, "weights")
     if values.shape != (rows,):
         raise PipelineError(f"weights must have one value for each of the {rows:,} rows, but has shape {values.shape}.")
-    if not ((values > 0) & (values < 2**53)).all():
-        raise PipelineError("weights must be positive, finite and below 2**53.")
+    if not ((values > 0).all() and values.sum() < 2**53):
+        raise PipelineError("weights must be positive, and add up to less than 2**53.")
     return values
 
 

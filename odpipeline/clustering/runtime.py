@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INLINE_OPTIONS: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
-_LONGEST_SPAN = 1 << 16
+_LONGEST_SPAN = 1 << 14
 _SHORTEST_SPAN = 512
 
 

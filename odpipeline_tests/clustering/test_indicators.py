@@ -61,6 +61,7 @@ def test_agreement_of_many_rows_and_labels_does_not_overflow(rng):
     [
         (lambda: entropy([], 3), "non-empty"),
         (lambda: entropy([[0, 1]], 3), "one label a row"),
+        (lambda: entropy([0, [1, 2]], 3), "flat list"),
         (lambda: entropy([0, 0], 1), "k must be"),
         (lambda: diversity([0, 1, 2], 2), "3 different labels"),
         (lambda: nmi([0, 1], [0]), "must be the same"),
