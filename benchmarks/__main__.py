@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 from llvmlite.binding import get_host_cpu_name
 
-from benchmarks import kernels, paper
+from benchmarks import kernels, paper, pipeline, readers
 from benchmarks.harness import Session, Table
 
 CASES: dict[str, Callable[[Session], Table]] = {
@@ -23,6 +23,10 @@ CASES: dict[str, Callable[[Session], Table]] = {
     "real": kernels.real,
     "table3": paper.table3,
     "table4": paper.table4,
+    "month": pipeline.month,
+    "growth": pipeline.growth,
+    "readers": readers.readers,
+    "accuracy": pipeline.accuracy,
 }
 _LIBRARIES = {"numba", "numpy", "scikit-learn", "hdbscan", "fast-hdbscan", "quitefastmst", "duckdb", "dagster"}
 
