@@ -4,7 +4,20 @@ from collections.abc import Iterable, Mapping
 
 from odpipeline.errors import PipelineError
 from odpipeline.settings.model import Settings, nearest
-from odpipeline.steps import decisions, epochs, evidence, handoff, ingest, mask, movement, studies
+from odpipeline.steps import (
+    comparison,
+    decisions,
+    epochs,
+    evidence,
+    exports,
+    handoff,
+    ingest,
+    mask,
+    movement,
+    profiles,
+    report,
+    studies,
+)
 from odpipeline.steps.step import Step
 
 
@@ -21,7 +34,11 @@ def steps_of(settings: Settings) -> dict[str, Step]:
         handoff.HANDOFF_STEP,
         evidence.evidence_step(settings),
         *studies.study_steps(settings),
+        profiles.profiles_step(settings),
+        comparison.COMPARISON_STEP,
+        exports.EXPORTS_STEP,
     ]
+    steps.append(report.report_step(settings, steps))
     return {step.name: step for step in steps}
 
 

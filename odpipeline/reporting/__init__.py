@@ -1,0 +1,1 @@
+"""Turns a month's results into profiles, a report and exports that are safe to publish."""

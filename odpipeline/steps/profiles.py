@@ -1,0 +1,137 @@
+"""The step that describes the clusters, and decides what may be published. The report and exports add no counts."""
+
+import numpy as np
+import polars as pl
+
+from odpipeline.enrichment.variable import Variable
+from odpipeline.markdown import markdown_table
+from odpipeline.reporting import families, flows, prototypes
+from odpipeline.reporting.cell_facts import cell_facts, journeys_of, period_names, sensor_ids
+from odpipeline.reporting.disclosure import Census, rounded
+from odpipeline.reporting.profiles import Profiler
+from odpipeline.reporting.suppression import suppression
+from odpipeline.reporting.traits import traits_of
+from odpipeline.settings.model import Settings
+from odpipeline.steps import stored_variables as stored
+from odpipeline.steps.decisions import DECISIONS
+from odpipeline.steps.epochs import chain_of, epoch_name
+from odpipeline.steps.step import Step
+from odpipeline.steps.task import Task
+from odpipeline.warehouse.tables import profiles as tables
+from odpipeline.warehouse.tables.enrichment import DECISION_RECORD, EPOCH_LABELS
+from odpipeline.warehouse.tables.mobility import CUT_COLUMNS, ROUTES, TRANSITIONS
+
+PROFILES = "cluster_profiles"
+RESULTS_GROUP = "results"
+
+
+def profiles_step(settings: Settings) -> Step:
+    chain = [epoch_name(name) for name in chain_of(settings)]
+    labels = [f"{step}.label" for step in chain]
+    routes = ["routes"] if settings.routes else []
+    return Step(
+        PROFILES,
+        RESULTS_GROUP,
+        f"{tables.CLUSTER_PROFILES.description} With them come their families, and the flows that may be published.",
+        _profiles,
+        [
+            *(tables.CLUSTER_PROFILES, tables.CLUSTER_FAMILIES),
+            *(tables.PUBLISHED_FLOWS, tables.EXCLUSION_SHARES, tables.SUPPRESSION),
+        ],
+        reads=["sensors", "transitions", "od_tensor", *routes, "hdbscan_mask", *chain, DECISIONS],
+        settings=["timezone", "tensor.slot_minutes", "enrichment.day_period_starts", "privacy"],
+        column_sources={
+            "cluster": labels,
+            "trips": ["od_tensor.trips"],
+            "devices": ["transitions.device"],
+            "duration_s": ["od_tensor.duration_s"],
+            "prototype_cell_id": ["od_tensor.cell_id"],
+            "origins": ["od_tensor.origin", "sensors.name"],
+            "destinations": ["od_tensor.destination", "sensors.name"],
+            "rhythm": ["od_tensor.slot_start", "od_tensor.trips"],
+        },
+    )
+
+
+def _profiles(task: Task) -> None:
+    settings = task.settings
+    epochs = task.upstream[DECISIONS].read(DECISION_RECORD).drop_nulls("epoch")["candidate"].to_list()
+    variables = [stored.retained_structure(task)]
+    variables += [stored.read_variable(task.upstream[epoch_name(name)]) for name in epochs[1:]]
+    census, retained, sensors = _census(task, epochs[-1], variables)
+    tree = flows.flow_tree(census)
+    in_shown_flow = tree.periods.rows["shown"].to_numpy()[tree.periods.of_cell]
+    is_crowded = pl.col("devices") >= census.min_devices
+    retained = retained.with_columns(showable=is_crowded & pl.Series(in_shown_flow).gather(retained["cell_id"]))
+
+    # Rules can name the user's own variables and the day type. The cells' own columns cover the rest.
+    own_names = {
+        *settings.variables,
+        "day_type",
+        *(["structure"] if isinstance(settings.tensor.structure, list) else []),
+    }
+    traits = traits_of(retained, sensors.height, [variable for variable in variables if variable.name in own_names])
+    profiler = Profiler(census, retained, traits, sensors, tree.pairs.shown)
+    by_family = census.split(tree.month, "family")
+    by_cluster = census.split(by_family, "cluster")
+    clusters, family_rows = (
+        profiler.profiles(groups, rhythm_by).join(
+            prototypes.prototypes(retained, key, sensors["name"], settings.timezone), on=key, maintain_order="left"
+        )
+        for groups, key, rhythm_by in ((by_cluster, "cluster", "band"), (by_family, "family", "hour"))
+    )
+    signature = families.signatures(retained, retained["family"].to_numpy() - 1, family_rows.height)
+    family_rows = family_rows.with_columns(clusters=np.bincount(clusters["family"])[1:], signature=signature)
+    task.write(tables.CLUSTER_PROFILES, clusters)
+    task.write(tables.CLUSTER_FAMILIES, family_rows)
+
+    periods = period_names(settings.enrichment.day_period_starts)
+    task.write(tables.PUBLISHED_FLOWS, flows.published_flows(census, tree, periods).with_columns(sensor_ids(sensors)))
+    task.write(tables.EXCLUSION_SHARES, flows.exclusion_shares(census, tree, sensors))
+    levels = {"pairs": tree.pairs.rows, "pair periods": tree.periods.rows}
+    levels |= {
+        "families": family_rows.with_columns(shown="published"),
+        "clusters": clusters.with_columns(shown="published"),
+    }
+    withheld = suppression(levels, census.min_devices)
+    task.write(tables.SUPPRESSION, withheld)
+
+    task.note(
+        last_accepted=epochs[-1],
+        clusters=clusters.height,
+        families=family_rows.height,
+        min_devices=census.min_devices,
+        published_pairs=withheld["published"][0],
+        withheld_trips=withheld["withheld_trips"][0],
+    )
+    about = rounded(pl.col("trips"), census.min_devices).alias("about_trips")
+    shown = family_rows.filter("published").select(
+        "family", "name", about, "rule", pl.col("precision", "recall").round(2)
+    )
+    task.previews["family_table"] = markdown_table(shown)
+
+
+def _census(task: Task, last_epoch: str, variables: list[Variable]) -> tuple[Census, pl.DataFrame, pl.DataFrame]:
+    """Every cell with its cluster and family, the retained cells with all their facts, and the sensors."""
+    cells = stored.read_cells(task, "trips", "devices", "duration_s", *CUT_COLUMNS)
+    routes = task.upstream.get("routes")
+    facts, measure = cell_facts(cells, routes.read(ROUTES) if routes else None)
+    task.note(distances=measure)
+    has_devices = task.settings.source.kind == "detections"
+    journeys = journeys_of(task.upstream["transitions"].scan(TRANSITIONS), facts, cells) if has_devices else None
+
+    is_retained = stored.retained_mask(task)
+    labels = task.upstream[epoch_name(last_epoch)].read(EPOCH_LABELS, "label")["label"].to_numpy()
+    occupied = (np.bincount(labels) > 0).cumsum()[labels] - 1
+    retained = facts.filter(is_retained)
+    sizes, trips = np.bincount(occupied), np.bincount(occupied, retained["trips"])
+    family = families.families_of(families.signatures(retained, occupied, len(sizes)), sizes, trips)[occupied] + 1
+    off_centre = prototypes.distances_to_centre(variables, occupied)
+
+    cluster_of_cell, family_of_cell = np.full(facts.height, -1), np.zeros(facts.height, dtype=np.int64)
+    cluster_of_cell[is_retained], family_of_cell[is_retained] = labels, family
+    keys = facts.select("trips", "origin", "destination", "pair", "period", "hour", "band", "volume").with_columns(
+        cluster=cluster_of_cell, family=family_of_cell, excluded=(~is_retained).astype(np.int8)
+    )
+    retained = retained.with_columns(cluster=labels.astype(np.int64), family=family, off_centre=off_centre)
+    return Census(keys, journeys, task.settings.privacy.min_devices), retained, cells.sensors

@@ -1,0 +1,129 @@
+"""The step that writes a month's report."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import PurePath
+from typing import Any
+
+import polars as pl
+
+from odpipeline.markdown import escaped
+from odpipeline.reporting.cell_facts import period_names
+from odpipeline.reporting.disclosure import rounded
+from odpipeline.reporting.findings import findings
+from odpipeline.reporting.results import Changes, Results, Study
+from odpipeline.reporting.suppression import stated
+from odpipeline.settings.model import Settings
+from odpipeline.steps.comparison import COMPARISON_STEP, judged_decisions
+from odpipeline.steps.decisions import DECISIONS
+from odpipeline.steps.epochs import chain_of, epoch_name
+from odpipeline.steps.profiles import PROFILES, RESULTS_GROUP
+from odpipeline.steps.step import Consulted, Step
+from odpipeline.steps.task import Task
+from odpipeline.warehouse.tables import mobility, profiles
+from odpipeline.warehouse.tables.enrichment import EPOCH_COSTS
+from odpipeline.warehouse.tables.evidence import DISCOVERY_COMPARISON, HANDOFF
+
+_MOVEMENT = ("sensors", "detections", "transitions", "od_tensor")
+
+
+def report_step(settings: Settings, earlier: Sequence[Step]) -> Step:
+    """It shows the settings that the earlier steps depend on, and so none about brokers, schedules or clusters."""
+    studies = [step for step in earlier if step.on_demand]
+    chain = map(epoch_name, chain_of(settings))
+    return Step(
+        "report",
+        RESULTS_GROUP,
+        "data/reports/MONTH.html: the month's findings, in one file that works offline.",
+        partial(_report, studies),
+        [],
+        reads=[*_MOVEMENT, "hdbscan_mask", *chain, DECISIONS, "handoff", "evidence", PROFILES, COMPARISON_STEP.name],
+        consults=[Consulted(step.name) for step in studies],
+        settings=sorted({key for step in earlier if not step.on_demand for key in step.settings}),
+    )
+
+
+def _report(studies: Sequence[Step], task: Task) -> None:
+    # Matplotlib and Jinja are slow to import, and a run with nothing to do needs neither.
+    from odpipeline.reporting.page import render
+    from odpipeline.reporting.previews import chart_previews
+
+    results, name = _results(task, studies), f"reports/{task.month.key}.html"
+    size = task.deliverable(name).write_bytes(render(results).encode())
+    task.note(file=f"data/{name}", megabytes=round(size / 1e6, 1))
+    task.previews["findings"] = "\n".join(
+        f"- **{escaped(finding.headline)}** {escaped(finding.detail)}" for finding in findings(results)
+    )
+    task.previews |= chart_previews(results)
+
+
+def _results(task: Task, studies: Sequence[Step]) -> Results:
+    from odpipeline.simulation.workspace import is_simulated
+
+    settings, upstream, min_devices = task.settings, task.upstream, task.settings.privacy.min_devices
+    profiled, counting = upstream[PROFILES], [upstream["detections"], upstream["transitions"]]
+    return Results(
+        month=task.month.key,
+        timezone=settings.timezone,
+        is_simulated=is_simulated(task.workspace.root),
+        has_devices=settings.source.kind == "detections",
+        min_devices=min_devices,
+        periods=period_names(settings.enrichment.day_period_starts),
+        distances=profiled.facts["distances"],
+        sensors=upstream["sensors"].read(mobility.SENSORS),
+        row_counts=pl.concat(stage.read(mobility.ROW_COUNTS) for stage in counting),
+        dropped=pl.concat(stage.read(mobility.DROPPED) for stage in counting),
+        silent_days=upstream["detections"].read(mobility.SENSOR_DAYS).filter("silent"),
+        trips=upstream["od_tensor"].facts["trips"],
+        cells=upstream["od_tensor"].facts["cells"],
+        mask=upstream["hdbscan_mask"].facts,
+        decisions=judged_decisions(upstream[DECISIONS], upstream["evidence"]),
+        exclusion=profiled.read(profiles.EXCLUSION_SHARES),
+        flows=profiled.read(profiles.PUBLISHED_FLOWS),
+        families=_publishable(profiled.read(profiles.CLUSTER_FAMILIES), min_devices),
+        clusters=_publishable(profiled.read(profiles.CLUSTER_PROFILES), min_devices),
+        suppression=stated(profiled.read(profiles.SUPPRESSION), min_devices),
+        changes=_changes(task),
+        handoff=upstream["handoff"].read(HANDOFF),
+        discovery=upstream["hdbscan_mask"].read(DISCOVERY_COMPARISON),
+        costs=pl.concat(upstream[epoch_name(name)].read(EPOCH_COSTS) for name in chain_of(settings)),
+        studies=[
+            Study(step.name, result.facts["summary"], result.read(step.tables[0]))
+            for step in studies
+            if (result := task.consulted.get(Consulted(step.name)))
+        ],
+        settings=_without_folders(
+            settings.values(task.step.settings) | {"transitions.max_minutes": settings.max_minutes}
+        ),
+    )
+
+
+def _publishable(rows: pl.DataFrame, min_devices: int) -> pl.DataFrame:
+    return (
+        rows.filter("published")
+        .drop("published", "devices", "conditions", "prototype_cell_id")
+        .with_columns(
+            rounded(pl.col("cells", "trips"), min_devices),
+            pl.col("precision", "recall").round(2),
+            pl.col("pair_day_trips").round().cast(pl.Int64),
+            minutes=(pl.col("duration_s") / 60).round().cast(pl.Int64),
+            km=(pl.col("distance_m") / 1000).round(1),
+        )
+        .drop("duration_s", "distance_m")
+    )
+
+
+def _changes(task: Task) -> Changes | str:
+    compared = task.upstream[COMPARISON_STEP.name]
+    if "not_compared" in compared.facts:
+        return compared.facts["not_compared"]
+    return Changes(compared.facts["compared_with"], *map(compared.read, COMPARISON_STEP.tables))
+
+
+def _without_folders(settings: dict[str, Any]) -> dict[str, Any]:
+    """The report gets published, and folders can name people and servers."""
+    return {
+        key: PurePath(value).name if key.endswith((".path", ".network")) else value
+        for key, value in sorted(settings.items())
+        if value not in (None, "", [], {})
+    }
