@@ -6,6 +6,7 @@ that tree is rounded. In both, the withheld parts of a published group must toge
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -51,6 +52,7 @@ class Census:
     """None where the source has no devices, and each trip counts as one."""
     min_devices: int
 
+    @cached_property
     def month(self) -> Groups:
         return self._grouped(np.zeros(self.cells.height, dtype=np.int32), ())
 

@@ -37,7 +37,7 @@ def write_flow_lines(flows: pl.DataFrame, sensors: pl.DataFrame, periods: Sequen
         in_period = pair_totals(flows, period).rename({"trips": matrix_name(period)})
         lines = lines.join(in_period, on=ENDS, how="left", maintain_order="left")
     for end in ENDS:
-        place = {end: "sensor", f"{end}_name": "name", f"{end}_at": pl.concat_list("lon", "lat")}
+        place = {end: pl.col("sensor"), f"{end}_name": pl.col("name"), f"{end}_at": pl.concat_list("lon", "lat")}
         lines = lines.join(sensors.drop_nulls().select(**place), on=end, maintain_order="left")
     features = lines.select(
         pl.struct(

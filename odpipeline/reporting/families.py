@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 FAMILIES = 12
-_SAME_FAMILY_WITHIN = 1.25
+_SAME_FAMILY_WITHIN = 1.0
 
 
 def signatures(cells: pl.DataFrame, labels: np.ndarray, groups: int) -> np.ndarray:

@@ -28,10 +28,10 @@ def _flows(results: Results) -> Finding | None:
     origin, destination, trips = results.named(totals.sort("trips", descending=True, maintain_order=True).head(1)).row(
         0
     )
-    tenth = totals["trips"].top_k(10)
+    busiest = totals["trips"].top_k(10)
     detail = f"It carried {counted(trips, 'trip')}."
-    if len(tenth) == 10:
-        detail += f" The ten busiest published flows carry {percent(tenth.sum() / results.trips)} of all trips."
+    if len(busiest) == 10:
+        detail += f" The ten busiest published flows carry {percent(int(busiest.sum()) / results.trips)} of all trips."
     return Finding("map", f"The busiest flow runs from {origin} to {destination}.", detail)
 
 
@@ -42,8 +42,8 @@ def _families(results: Results) -> Finding | None:
     return Finding(
         "families",
         f"Recurring patterns fall into {counted(results.families.height, 'family', 'families')}.",
-        f"They group {counted(clusters['published'] + clusters['withheld'], 'cluster')}. The largest is “{largest['name']}”, "
-        f"with {percent(largest['trips'] / results.trips)} of all trips.",
+        f"They group {counted(clusters['published'] + clusters['withheld'], 'cluster')}. "
+        f"The largest is “{largest['name']}”, with {percent(largest['trips'] / results.trips)} of all trips.",
     )
 
 
@@ -83,9 +83,8 @@ def _changes(results: Results) -> Finding | None:
     outcomes = changes.decisions.filter(pl.col("outcome").ne_missing(pl.col("previous_outcome"))).height
     detail = f"{appear} appeared and {vanish} vanished. {counted(outcomes, 'decision')} changed."
     for flow in results.named(changes.flows.filter(pl.col("change") != 0).head(1)).iter_rows(named=True):
-        detail += " The flow that changed most is {origin} to {destination}, from {previous_trips:,} to {trips:,} trips.".format_map(
-            flow
-        )
+        detail += " The flow that changed most is {origin} to {destination}, ".format_map(flow)
+        detail += "from {previous_trips:,} to {trips:,} trips.".format_map(flow)
     headline = f"{counted(persist, 'family', 'families')} carried over from {month_name(changes.previous_month)}."
     return Finding("changes", headline, detail)
 
@@ -97,7 +96,7 @@ def _data(results: Results) -> Finding | None:
     return Finding(
         "funnel",
         f"{counted(silent['sensor'].n_unique(), 'sensor')} went silent.",
-        f"On {counted(silent.height, 'sensor-day')} a usually busy sensor recorded nothing, so its flows may be too low.",
+        f"On {counted(silent.height, 'sensor-day')} a usually busy sensor recorded nothing, so its flows may be low.",
     )
 
 

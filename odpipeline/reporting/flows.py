@@ -11,19 +11,17 @@ ALL_DAY = "all"
 
 
 class FlowTree(NamedTuple):
-    """The only counts that are published exactly."""
+    """The only counts, with the month's total, that are published exactly."""
 
-    month: Groups
     pairs: Groups
     periods: Groups
 
 
 def flow_tree(census: Census) -> FlowTree:
-    month = census.month()
-    pairs = census.split(month, "pair", exact=True)
+    pairs = census.split(census.month, "pair", exact=True)
     periods = census.split(pairs, "period", exact=True)
     ends = census.cells.select("pair", "origin", "destination").filter(pl.col("pair").is_first_distinct())
-    return FlowTree(month, pairs._replace(rows=pairs.rows.join(ends, on="pair", maintain_order="left")), periods)
+    return FlowTree(pairs._replace(rows=pairs.rows.join(ends, on="pair", maintain_order="left")), periods)
 
 
 def published_flows(census: Census, tree: FlowTree, period_names: list[str]) -> pl.DataFrame:
@@ -60,9 +58,9 @@ def exclusion_shares(census: Census, tree: FlowTree, sensors: pl.DataFrame) -> p
 
 
 def _shares(census: Census, key: str) -> pl.DataFrame:
-    wholes = census.split(census.month(), key)
+    wholes = census.split(census.month, key)
     counts = [rounded(pl.col(name), census.min_devices) for name in ("cells", "trips")]
-    # Either part alone would give the other away, so a part that is too small counts as nothing.
+    # A withheld part counts as nothing, so the shares say nothing about its size.
     parts = census.split(wholes, "excluded").shown.filter(pl.col(key) >= 0).select(key, "excluded", *counts)
     excluded = {name: (pl.col(name) * pl.col("excluded")).sum() for name in ("cells", "trips")}
     return parts.group_by(key).agg(

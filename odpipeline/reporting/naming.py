@@ -8,7 +8,7 @@ from odpipeline.reporting.traits import Trait
 
 COMPASS = {"north": ("south", "north"), "east": ("west", "east")}
 _TIMES_OF_DAY = ((5, "night"), (10, "morning"), (14, "midday"), (17, "afternoon"), (22, "evening"), (24, "night"))
-_VOLUMES = ((4, "quiet"), (15, "middling"), (50, "busy"), (math.inf, "very busy"))
+_VOLUMES = ((4, "quiet"), (15, "medium-volume"), (50, "busy"), (math.inf, "very busy"))
 
 
 class Range(NamedTuple):
@@ -27,7 +27,8 @@ def span(low: float | None, high: float | None, unit: str, between: str = "-") -
 
 def name_of(ranges: Sequence[Range], phrases: Sequence[str]) -> str:
     """`phrases` are the conditions as the rule words them."""
-    adjectives, sizes, places, others = [], [], [], []
+    adjectives: list[str] = []
+    sizes, places, others = [], [], []
     for part, phrase in zip(ranges, phrases, strict=True):
         kind = part.trait.kind
         if adjective := _adjective(part):
@@ -40,7 +41,10 @@ def name_of(ranges: Sequence[Range], phrases: Sequence[str]) -> str:
             others.append(phrase)
     places += filter(None, (_place(end, ranges) for end in ("origin", "destination")))
     places.sort(key=lambda place: not place.startswith("from"))
-    words = [*adjectives, "trips", *([f"of {sizes[0]}"] if sizes else []), *places, *_pairs(ranges)]
+    if len(places) == 2 and places[0].replace("from the", "to the", 1) == places[1]:
+        places = [places[0].replace("from", "within", 1)]
+    size = [size if size.startswith("under") else f"of {size}" for size in sizes[:1]]
+    words = [*adjectives, "trips", *size, *places, *_pairs(ranges, briefly=len(adjectives + size + places) > 1)]
     name = ", ".join([" ".join(words) if len(words) > 1 or others else "mixed trips", *others])
     return name[0].upper() + name[1:]
 
@@ -63,6 +67,8 @@ def _time_of_day(start: float, end: float) -> str | None:
     hours = (end - start) % 24 or 24
     if hours <= 7:
         return next(name for until, name in _TIMES_OF_DAY if (start + hours / 2) % 24 < until)
+    if 11 <= start < end:
+        return "afternoon and evening"
     if 5 <= start < end <= 22:
         return "daytime"
     return "night" if hours <= 12 and (start >= 18 or start <= 1) and end <= 9 else None
@@ -84,14 +90,17 @@ def _place(end: str, ranges: Sequence[Range]) -> str | None:
     return where and f"{'from' if end == 'origin' else 'to'} the {where}"
 
 
-def _pairs(ranges: Sequence[Range]) -> list[str]:
-    """Words for the widest cut of the day that the rule mentions."""
+def _pairs(ranges: Sequence[Range], *, briefly: bool) -> list[str]:
+    """How busy the pairs are, and when, by the narrowest cut of the day that the rule mentions."""
+    volume = timing = ""
     for trait, low, high in (part for part in ranges if part.trait.kind == "trips"):
         start, end = map(int, trait.name.split("_")[1:])
         if end - start == 24:
             typical = math.sqrt((low or 1) * (high or 4 * (low or 1)))
-            return [f"on {next(word for below, word in _VOLUMES if typical < below)} pairs"]
-        when = _time_of_day(start, end) if end - start < 12 else None
-        words = f"in the {when}" if when else "after noon" if start else "before noon"
-        return [f"on pairs {'used' if low else 'little used'} {words}"]
-    return []
+            volume = next(word for below, word in _VOLUMES if typical < below) + " "
+        else:
+            when = (
+                f"in the {_time_of_day(start, end)}" if end - start < 12 else "after noon" if start else "before noon"
+            )
+            timing = f" {'used' if low else 'little used'} {when}"
+    return [f"on {volume}pairs{'' if volume and briefly else timing}"] if volume or timing else []

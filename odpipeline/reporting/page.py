@@ -35,7 +35,7 @@ _REASONS = {
 
 class Stage(NamedTuple):
     label: str
-    count: int
+    size: int
     losses: list[tuple[str, int]]
 
 
@@ -88,12 +88,18 @@ def _funnel(results: Results) -> list[Stage]:
 
 def _script_data(results: Results) -> dict[str, Any]:
     in_a_shown_family = pl.col("family").is_in([0, *results.families["family"]]).fill_null(True)
+    flow = ["origin", "destination", "period"]
+    excluded = results.flows.filter(family=0).select(*flow, excluded="trips")
     views = (
         results.flows.filter(in_a_shown_family)
+        .join(excluded, on=flow, how="left", maintain_order="left")
         .with_columns(sensor_numbers(results.sensors))
         .sort("trips", descending=True, maintain_order=True)
         .group_by(view=pl.format("{}|{}", "period", pl.col("family").cast(pl.String).fill_null("all")))
-        .agg(count=pl.len(), flows=pl.concat_list("origin", "destination", "trips").head(_MOST_FLOWS_IN_A_VIEW))
+        .agg(
+            count=pl.len(),
+            flows=pl.concat_list("origin", "destination", "trips", "excluded").head(_MOST_FLOWS_IN_A_VIEW),
+        )
     )
     clusters = results.clusters.sort(-pl.col("trips"), "cluster").head(_MOST_CLUSTERS)
     return {

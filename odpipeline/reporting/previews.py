@@ -74,7 +74,7 @@ def _map(results: Results) -> Figure:
     axes.add_collection(
         LineCollection(list(places[ends]), linewidths=0.3 + 6 * trips / trips.max(), color=_BLUE, alpha=0.4)
     )
-    axes.scatter(*places.T, s=9, color="black", zorder=3)
+    axes.scatter(places[:, 0], places[:, 1], s=9, color="black", zorder=3)
     axes.set_aspect(1 / math.cos(math.radians(np.nanmedian(places[:, 1]))))
     axes.set_title(f"The {flows.height} busiest published flows")
     axes.set_axis_off()

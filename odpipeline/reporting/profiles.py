@@ -56,10 +56,9 @@ class Profiler:
         kept = [rule[:length] for rule, length in zip(learnt, lengths, strict=True)]
         precision, recall = rules.score_rules(self.traits, labels, kept, held_out)
         wording = Wording(self.traits, self.sensors["sensor"].to_list(), self.sensors["name"].to_list())
-        schema = {"name": pl.String, "rule": pl.String, "conditions": CONDITIONS}
-        return pl.DataFrame([wording.describe(rule) for rule in kept], schema=pl.Schema(schema)).with_columns(
-            precision=pl.Series(precision, nan_to_null=True), recall=pl.Series(recall, nan_to_null=True)
-        )
+        return pl.DataFrame(
+            [wording.describe(rule) for rule in kept], schema_overrides={"conditions": CONDITIONS}
+        ).with_columns(precision=pl.Series(precision, nan_to_null=True), recall=pl.Series(recall, nan_to_null=True))
 
     def _shares(self, groups: Groups, part: str) -> pl.DataFrame:
         """The shown parts of each group. A share is of rounded counts, so it tells no more than they would."""

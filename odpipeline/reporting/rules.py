@@ -15,9 +15,11 @@ from odpipeline.reporting.traits import Trait, Traits, histograms
 
 HELD_OUT_EVERY = 5
 _MOST_CONDITIONS = 4
-_LEAST_GAIN = 1.03
-_DISCOUNT_UNLESS_PLAIN = 0.92
-_TAILS = (0.02, 0.12)
+_LEAST_GAIN = 1.02
+_DISCOUNT_UNLESS_PLAIN = 0.94
+# Without this floor a rule starts with one sensor, and can never win back the cells of the others.
+_LEAST_KEPT = 0.5
+_TAILS = (0.02, 0.08, 0.2)
 _CELLS_SAMPLED = 131_072
 _OWN_CELLS_SAMPLED = 2_000
 
@@ -98,10 +100,12 @@ def _greedy(
     best, weight, is_free = 0.0, cells / len(inside), np.ones(len(trait), dtype=bool)
     while len(chosen) < _MOST_CONDITIONS:
         found = inside.sum(axis=0) * weight
-        f1 = is_free * 2 * found / (cells + found + np.bitwise_count(others).sum(axis=1, dtype=np.uint32) * scale)
-        pick = int((f1 * appeal).argmax())
-        if f1[pick] * appeal[pick] <= best * _LEAST_GAIN:
+        matched = found + np.bitwise_count(others).sum(axis=1, dtype=np.uint32) * scale
+        f1 = 2 * found / (cells + matched)
+        helps = is_free & (f1 * appeal > best * _LEAST_GAIN) & (found >= _LEAST_KEPT * len(inside) * weight)
+        if not helps.any():
             break
+        pick = int((helps * appeal * f1).argmax())
         chosen.append(pick)
         best, is_free, inside = f1[pick], is_free & (trait != trait[pick]), inside[inside[:, pick]]
         words = np.flatnonzero(others[pick])

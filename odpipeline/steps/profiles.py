@@ -72,7 +72,7 @@ def _profiles(task: Task) -> None:
     }
     traits = traits_of(retained, sensors.height, [variable for variable in variables if variable.name in own_names])
     profiler = Profiler(census, retained, traits, sensors, tree.pairs.shown)
-    by_family = census.split(tree.month, "family")
+    by_family = census.split(census.month, "family")
     by_cluster = census.split(by_family, "cluster")
     clusters, family_rows = (
         profiler.profiles(groups, rhythm_by).join(

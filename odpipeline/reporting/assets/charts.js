@@ -5,8 +5,8 @@ function drawDecisions(decisions) {
   const places = decisions.map((_, place) => place);
   const titles = { entropy: "Entropy", diversity: "Diversity", nmi: "NMI" };
   const layout = {
-    height: 90 + 28 * decisions.length,
-    margin: { l: 10, r: 10, t: 34, b: 50 },
+    height: 104 + 28 * decisions.length,
+    margin: { l: 10, r: 10, t: 34, b: 64 },
     showlegend: true,
     legend: { orientation: "h", x: 0, y: 0, yref: "container", yanchor: "bottom", itemclick: false, itemdoubleclick: false },
     yaxis: {

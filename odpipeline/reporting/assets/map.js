@@ -26,10 +26,10 @@ function curve([x0, y0], [x1, y1]) {
 
 // A trace has one width, so the flows are gathered by theirs.
 function flowTraces(flows, most, shade, opacity) {
-  const widthOf = (flow) => Math.max(0.5, Math.round((2 * WIDEST_LINE * flow.trips) / most) / 2);
+  const widthOf = (flow) => Math.max(1, Math.round((2 * WIDEST_LINE * flow.trips) / most) / 2);
   const lines = [...new Set(flows.map(widthOf))].reverse().map((width) => {
     const points = flows.filter((flow) => widthOf(flow) === width).flatMap((flow) => [...flow.points, [null, null]]);
-    const faded = opacity * (0.45 + (0.55 * width) / WIDEST_LINE);
+    const faded = opacity * (0.55 + (0.45 * width) / WIDEST_LINE);
     return { x: points.map(([x]) => x), y: points.map(([, y]) => y), mode: "lines", line: { width, color: shade }, opacity: faded, hoverinfo: "skip" };
   });
   const heading = ({ points }) => (Math.atan2(points[6][0] - points[4][0], points[6][1] - points[4][1]) * 180) / Math.PI;
@@ -81,38 +81,43 @@ function startMap(data) {
   const [family, period, count, excluded] = controls;
   const viewOf = (group) => data.views[`${period.value}|${group}`] ?? { count: 0, flows: [] };
 
-  const flowsOf = (group, limit) =>
-    viewOf(group).flows.slice(0, limit).map(([origin, destination, trips]) => {
+  const flowsOf = (group) =>
+    viewOf(group).flows.slice(0, Number(count.value)).map(([origin, destination, trips, excludedTrips]) => {
       const figure = group === "all" ? number(trips) : about(data, trips);
+      const aside = group === "all" && excludedTrips ? `; excluded, rounded: ${about(data, excludedTrips)}` : "";
       return {
         ends: [origin, destination],
         name: `${data.sensors[origin].name} → ${data.sensors[destination].name}`,
         points: positions[origin] && positions[destination] && curve(positions[origin], positions[destination]),
         trips,
         figure,
-        words: `${figure} ${group === "0" ? "excluded trips" : "trips"}`,
+        words: `${figure} ${group === "0" ? "excluded trips" : "trips"}${aside}`,
+        isExcluded: group === "0" || (group === "all" && excluded.checked && 2 * excludedTrips > trips),
       };
     });
 
-  // Over all trips, the excluded ones are drawn inside the same lines. Beside a family, they lie faintly behind it.
-  function excludedBeside(flows) {
-    if (!excluded.checked || family.value === "0") return [];
-    if (family.value !== "all") return flowsOf("0", Number(count.value)).filter((flow) => flow.points);
-    const drawn = new Map(flows.map((flow) => [String(flow.ends), flow]));
-    return flowsOf("0", Infinity).flatMap((part) => {
-      const whole = drawn.get(String(part.ends));
-      return whole ? [{ ...part, trips: Math.min(part.trips, whole.trips), words: `${whole.words}; excluded, rounded: ${part.figure}` }] : [];
-    });
+  function describe(listed) {
+    const published = viewOf(family.value).count;
+    const keys = { all: excluded.checked ? ["Other flows", "Mostly excluded"] : ["All trips"], 0: [null, "Excluded trips"] };
+    const words = keys[family.value] ?? [`Family ${family.value}`, excluded.checked && "Excluded, to their own scale"];
+    const key = (look, place) => (words[place] ? [element("span", { className: `key ${look}` }), words[place]] : []);
+    byId("map-key").replaceChildren(...["flow", "excluded"].flatMap(key));
+    byId("map-status").textContent = published
+      ? `${number(listed.length)} of ${number(published)} published flows. The busiest:`
+      : "No flow of this selection is busy enough to be published.";
+    const row = (flow) => element("tr", {}, element("td", {}, flow.name), element("td", { className: "n" }, flow.figure));
+    byId("map-list").replaceChildren(...listed.slice(0, 12).map(row));
   }
 
   function draw() {
-    const listed = flowsOf(family.value, Number(count.value));
-    const flows = listed.filter((flow) => flow.points);
-    const beside = excludedBeside(flows);
-    const most = Math.max(1, ...flows.map((flow) => flow.trips));
-    const main = flowTraces(flows, most, colour(family.value === "0" ? "orange" : "blue"), 1);
-    const behind = () => flowTraces(beside, Math.max(most, ...beside.map((flow) => flow.trips)), colour("orange"), 0.3);
-    const layers = family.value === "all" ? [...main, ...flowTraces(beside, most, colour("orange"), 1)] : [...behind(), ...main];
+    const listed = flowsOf(family.value);
+    const isOneFamily = !["all", "0"].includes(family.value);
+    const [flows, behind] = [listed, isOneFamily && excluded.checked ? flowsOf("0") : []].map((all) => all.filter((flow) => flow.points));
+    const layers = [
+      ...flowTraces(behind, behind[0]?.trips, colour("orange"), 0.25),
+      ...flowTraces(flows.filter((flow) => flow.isExcluded), flows[0]?.trips, colour("orange"), 0.9),
+      ...flowTraces(flows.filter((flow) => !flow.isExcluded), flows[0]?.trips, colour("blue"), 0.9),
+    ];
     const dots = {
       x: placed.map((sensor) => sensor.at[0]),
       y: placed.map((sensor) => sensor.at[1]),
@@ -121,15 +126,8 @@ function startMap(data) {
       hovertext: placed.map((sensor) => plain(sensor.name)),
       hoverinfo: "text",
     };
-    const frame = frameOf([...flows, ...beside], positions);
-
-    const published = viewOf(family.value).count;
-    byId("map-key").textContent = ["all", "0"].includes(family.value) ? "Trips" : `Family ${family.value}`;
-    byId("map-status").textContent = published
-      ? `${number(listed.length)} of ${number(published)} published flows. The busiest:`
-      : "No flow of this selection is busy enough to be published.";
-    const row = (flow) => element("tr", {}, element("td", {}, flow.name), element("td", { className: "n" }, flow.figure));
-    byId("map-list").replaceChildren(...listed.slice(0, 10).map(row));
+    const frame = frameOf([...flows, ...behind], positions);
+    describe(listed);
     return plot("map-chart", [...layers, dots, ...(placed[0].lat === null ? [] : [scaleBar(frame)])], {
       height: MAP_HEIGHT,
       margin: { l: 0, r: 0, t: 0, b: 0 },
