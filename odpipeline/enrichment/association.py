@@ -1,6 +1,7 @@
 """How much of a variable a partition explains, and whether luck would do as well."""
 
 from collections.abc import Iterator
+from itertools import chain, islice, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,7 @@ from odpipeline.clustering.runtime import kernel
 from odpipeline.enrichment import shuffling
 from odpipeline.enrichment.variable import Variable
 
-# Arrangements that differ by rounding alone are ties, and ties count against the variable.
-_TIED_WITHIN = 1e-10
+_ROUNDING = 1e-10
 
 
 class Association(NamedTuple):
@@ -27,25 +27,36 @@ class _Moments(NamedTuple):
 
 
 def association(
-    variable: Variable, labels: np.ndarray, permutations: int, seed: int, reverse: np.ndarray | None = None
+    variable: Variable, labels: np.ndarray, permutations: int, seed: int, pair_ends: np.ndarray | None = None
 ) -> Association:
-    """For a variable of pairs, `reverse` gives each pair's opposite direction, or -1."""
+    """For a variable of pairs, `pair_ends` has the numbers of each pair's two sensors."""
+    real, *drawn = islice(explained_shares(variable, labels, seed, pair_ends), 1 + permutations)
+    as_high = sum(reaches(share, real) for share in drawn)
+    return Association(real, float(np.mean(drawn)), (1 + as_high) / (1 + permutations))
+
+
+def reaches(drawn: float, real: float) -> bool:
+    """Arrangements that differ by rounding alone are ties, and ties count against the variable."""
+    return drawn >= real - _ROUNDING
+
+
+def explained_shares(
+    variable: Variable, labels: np.ndarray, seed: int, pair_ends: np.ndarray | None = None
+) -> Iterator[float]:
+    """The share of the variance that the labels explain: first as it really is, then in endless permutations."""
     scalings = [[scale.scaling for scale in variable.scales(end)] for end in range(len(variable.ends))]
     varying = (np.array(scalings) != "dropped as constant").any(axis=0)
     if not varying.any():
-        return Association(0.0, 0.0, 1.0)
+        return repeat(0.0)
     table = np.ascontiguousarray(variable.table[:, varying] - variable.table[:, varying].mean(axis=0))
     is_indicator = np.array([feature in variable.indicators for feature in variable.features])[varying]
     rng = shuffling.generator(variable, seed)
     if variable.level == "cell":
-        arrangements = _across_cells(variable, table, labels, permutations, rng)
+        arrangements = _across_cells(variable, table, labels, rng)
     else:
-        orders = _unit_orders(variable, table, permutations, rng, reverse)
-        arrangements = _across_units(variable, table, labels, orders)
+        arrangements = _across_units(variable, chain([table], _permuted(variable, table, rng, pair_ends)), labels)
     sizes, is_indicator = np.bincount(labels), np.tile(is_indicator, len(variable.ends))
-    real, *drawn = (_explained(moments, sizes, is_indicator) for moments in arrangements)
-    as_high = sum(share >= real - _TIED_WITHIN for share in drawn)
-    return Association(real, float(np.mean(drawn)), (1 + as_high) / (1 + permutations))
+    return (_explained(moments, sizes, is_indicator) for moments in arrangements)
 
 
 def _explained(moments: _Moments, sizes: np.ndarray, is_indicator: np.ndarray) -> float:
@@ -54,7 +65,7 @@ def _explained(moments: _Moments, sizes: np.ndarray, is_indicator: np.ndarray) -
     about_mean = moments.sums.sum(axis=0) ** 2 / cells
     total = moments.squares - about_mean
     between = (moments.sums**2 / np.maximum(sizes, 1)[:, None]).sum(axis=0) - about_mean
-    varies = total > _TIED_WITHIN * moments.squares
+    varies = total > _ROUNDING * moments.squares
     if not varies.any():
         return 0.0
     weights = np.where(is_indicator, total / cells, 1)[varies]
@@ -62,7 +73,7 @@ def _explained(moments: _Moments, sizes: np.ndarray, is_indicator: np.ndarray) -
 
 
 def _across_cells(
-    variable: Variable, table: np.ndarray, labels: np.ndarray, draws: int, rng: np.random.Generator
+    variable: Variable, table: np.ndarray, labels: np.ndarray, rng: np.random.Generator
 ) -> Iterator[_Moments]:
     """The real arrangement, then the draws. Cells stand in a ring in random order, and each draw turns the values.
 
@@ -72,38 +83,32 @@ def _across_cells(
     ring = rng.permutation(cells)
     labels, twice = labels[ring].astype(np.int32), np.tile(variable.units[ring, 0].astype(np.int32), 2)
     squares, once = variable.cells_per_unit() @ table**2, np.ones(cells, np.int32)
-    for turn in [0, *rng.integers(cells, size=draws)]:
+    for turn in chain([0], map(rng.integers, repeat(cells))):
         yield _Moments(_cluster_sums(labels, twice[turn : turn + cells], once, table, clusters), squares)
 
 
-def _unit_orders(
-    variable: Variable, table: np.ndarray, draws: int, rng: np.random.Generator, reverse: np.ndarray | None
+def _permuted(
+    variable: Variable, table: np.ndarray, rng: np.random.Generator, pair_ends: np.ndarray | None
 ) -> Iterator[np.ndarray]:
-    """The real order of the table's rows, then the draws."""
-    rows = np.arange(len(table))
-    yield rows
     if variable.level == "day":
-        by_day = rows.reshape(-1, variable.units_per_day)
-        daily = (table / table.std(axis=0))[by_day].mean(axis=1)
-        yield from (by_day[order].ravel() for order in shuffling.day_orders(daily, draws, rng))
-    else:
-        for _ in range(draws):
-            yield rng.permutation(rows) if reverse is None else shuffling.pair_order(reverse, rng)
+        by_day = table.reshape(-1, variable.units_per_day, table.shape[1])
+        orders = shuffling.day_orders(by_day.mean(axis=1) / table.std(axis=0), rng)
+        return (by_day[order].reshape(table.shape) for order in orders)
+    if variable.level == "pair" and pair_ends is not None:
+        return shuffling.pair_tables(table, pair_ends, rng)
+    return map(rng.permutation, repeat(table))
 
 
-def _across_units(
-    variable: Variable, table: np.ndarray, labels: np.ndarray, orders: Iterator[np.ndarray]
-) -> Iterator[_Moments]:
-    clusters, ends = int(labels.max()) + 1, []
+def _across_units(variable: Variable, tables: Iterator[np.ndarray], labels: np.ndarray) -> Iterator[_Moments]:
+    clusters, units, ends = int(labels.max()) + 1, len(variable.table), []
     for end in range(len(variable.ends)):
-        joint, cells = np.unique(labels.astype(np.int64) * len(table) + variable.units[:, end], return_counts=True)
-        entries = [column.astype(np.int32) for column in (*np.divmod(joint, len(table)), cells)]
+        joint, cells = np.unique(labels.astype(np.int64) * units + variable.units[:, end], return_counts=True)
+        entries = [column.astype(np.int32) for column in (*np.divmod(joint, units), cells)]
         ends.append((entries, variable.cells_per_unit(end)))
-    for order in orders:
-        arranged = table[order]
+    for table in tables:
         yield _Moments(
-            np.hstack([_cluster_sums(label, unit, cells, arranged, clusters) for (label, unit, cells), _ in ends]),
-            np.hstack([(weights[:, None] * arranged**2).sum(axis=0) for _, weights in ends]),
+            np.hstack([_cluster_sums(label, unit, cells, table, clusters) for (label, unit, cells), _ in ends]),
+            np.hstack([(weights[:, None] * table**2).sum(axis=0) for _, weights in ends]),
         )
 
 

@@ -20,14 +20,14 @@ class Weighed(NamedTuple):
     by_seed: list[dict[str, Any]]
 
 
-def weigh(refits: Refits, options: Evidence, reverse_pairs: np.ndarray | None = None) -> Weighed:
+def weigh(refits: Refits, options: Evidence, pair_ends: np.ndarray | None = None) -> Weighed:
     chain = refits.chain
     if not chain.candidates:
         return Weighed([], [])
     seeds = [chain.options.seed + offset for offset in range(options.seeds)]
     refits.fit(chain.recipe(name).with_options(seed=seed) for name in chain.fitted for seed in seeds)
     retaken = {seed: retake_steps(chain, partial(_labels_under, refits, seed)) for seed in seeds}
-    links = dict(refits.compute.run([_link_job(chain, name, options, reverse_pairs) for name in chain.candidates]))
+    links = dict(refits.compute.run([_link_job(chain, name, options, pair_ends) for name in chain.candidates]))
     verdicts = []
     for position, name in enumerate(chain.candidates):
         link, accepting = links[position], sum(retaken[seed][name].is_epoch for seed in seeds)
@@ -47,11 +47,9 @@ def _labels_under(refits: Refits, seed: int, name: str) -> np.ndarray:
     return refits.labels(refits.chain.recipe(name).with_options(seed=seed))
 
 
-def _link_job(chain: Chain, name: str, options: Evidence, reverse_pairs: np.ndarray | None) -> Job:
-    variable = chain.fitted[name].variable
-    reverse = reverse_pairs if variable.level == "pair" else None
-    work = partial(association, permutations=options.permutations, seed=chain.options.seed, reverse=reverse)
-    return Job(work, [variable, chain.reference(name).epoch.labels])
+def _link_job(chain: Chain, name: str, options: Evidence, pair_ends: np.ndarray | None) -> Job:
+    work = partial(association, permutations=options.permutations, seed=chain.options.seed, pair_ends=pair_ends)
+    return Job(work, [chain.fitted[name].variable, chain.reference(name).epoch.labels])
 
 
 def retake_steps(chain: Chain, labels_of: Callable[[str], np.ndarray]) -> Mapping[str, rule.Decision]:

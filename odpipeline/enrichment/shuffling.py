@@ -1,6 +1,7 @@
 """Rearranges a variable at the level where it is defined."""
 
 import zlib
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from odpipeline.clustering.runtime import kernel
 from odpipeline.enrichment.variable import Variable
 
 _REVERSALS_PER_DAY = 60
+_BACKFITTING_ROUNDS = 3
 
 
 class Shuffle(NamedTuple):
@@ -30,8 +32,41 @@ def shuffled(variable: Variable, shuffle: Shuffle) -> Variable:
     return replace(variable, table=rng.permutation(blocks).reshape(variable.table.shape))
 
 
-def pair_order(reverse: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A permutation of pairs that keeps each with its reverse (-1 if it has none), as a distance requires."""
+def pair_tables(table: np.ndarray, ends: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Endless rearrangements of a table of pairs, whose sensors are `ends`.
+
+    Pairs are not independent. A distance is much the same both ways, so a pair moves with its reverse. And every pair
+    of an outlying sensor is long, so what a sensor's pairs share stays with them, and only takes a random sign.
+    """
+    reverse, sensors = _reverse_pairs(ends), int(ends.max()) + 1
+    centred = table - table.mean(axis=0)
+    effects, own = _sensor_effects(centred, ends, sensors)
+    size = np.linalg.norm(own, axis=0)
+    while True:
+        _, moved = _sensor_effects(own[_pair_order(reverse, rng)], ends, sensors)
+        moved *= size / np.maximum(np.linalg.norm(moved, axis=0), 1e-300)
+        signed = effects * rng.choice([-1.0, 1.0], size=(sensors, 1))
+        yield moved + signed[0, ends[:, 0]] + signed[1, ends[:, 1]]
+
+
+def _sensor_effects(table: np.ndarray, ends: np.ndarray, sensors: int) -> tuple[np.ndarray, np.ndarray]:
+    """What each sensor adds as an origin and as a destination, by backfitting, and what is left to each pair."""
+    effects, left = np.zeros((2, sensors, table.shape[1])), table.copy()
+    for end in [0, 1] * _BACKFITTING_ROUNDS:
+        pairs = np.maximum(np.bincount(ends[:, end], minlength=sensors), 1)
+        means = np.column_stack([np.bincount(ends[:, end], column, sensors) / pairs for column in left.T])
+        effects[end] += means
+        left -= means[ends[:, end]]
+    return effects, left
+
+
+def _reverse_pairs(ends: np.ndarray) -> np.ndarray:
+    """Each pair's opposite direction, or -1."""
+    rows = {pair: row for row, pair in enumerate(map(tuple, ends.tolist()))}
+    return np.array([rows.get(pair[::-1], -1) for pair in rows])
+
+
+def _pair_order(reverse: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     order = np.arange(len(reverse))
     alone, forward = np.flatnonzero(reverse < 0), np.flatnonzero(reverse > order)
     order[alone] = rng.permutation(alone)
@@ -40,8 +75,8 @@ def pair_order(reverse: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return order
 
 
-def day_orders(daily: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
-    """Random orders of the days in which `daily` changes no more from one day to the next than it really does.
+def day_orders(daily: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Endless random orders of the days in which `daily` changes no more from one day to the next than it really does.
 
     Weather comes in spells and so does travel, and two slow series line up by luck far more often than a free
     permutation suggests.
@@ -50,12 +85,10 @@ def day_orders(daily: np.ndarray, draws: int, rng: np.random.Generator) -> np.nd
     # A last, imaginary day at no distance from any other closes the month into a ring.
     gaps = np.zeros((days + 1, days + 1))
     gaps[:days, :days] = ((daily[:, None] - daily) ** 2).sum(axis=2)
-    order, orders = np.arange(days + 1), np.empty((draws, days), np.int64)
-    slack = 1e-9 * gaps.max()
-    for draw in orders:
+    order, slack = np.arange(days + 1), 1e-9 * gaps.max()
+    while True:
         slack = _reverse_stretches(gaps, rng.integers(days, size=(_REVERSALS_PER_DAY * days, 2)), order, slack)
-        draw[:] = order[:days]
-    return orders
+        yield order[:days].copy()
 
 
 @kernel

@@ -7,6 +7,7 @@ from odpipeline.compute.resource import open_compute
 from odpipeline.enrichment.evidence import weigh
 from odpipeline.enrichment.refits import Refits
 from odpipeline.markdown import markdown_table
+from odpipeline.mobility.cells import Cells
 from odpipeline.settings.model import Settings
 from odpipeline.steps.decisions import DECISIONS
 from odpipeline.steps.epochs import FIT_SETTINGS, epoch_name
@@ -34,11 +35,11 @@ def evidence_step(settings: Settings) -> Step:
 
 def _evidence(task: Task) -> None:
     chain = read_chain(task)
-    reverse = None
+    ends = None
     if any(fitted.variable.level == "pair" for fitted in chain.fitted.values()):
-        reverse = reverse_pairs(read_cells(task, among=retained_mask(task)).pairs.keys)
+        ends = pair_ends(read_cells(task, among=retained_mask(task)))
     with open_compute(task.settings.compute) as compute:
-        verdicts, by_seed = weigh(Refits(chain, compute, {}), task.settings.evidence, reverse)
+        verdicts, by_seed = weigh(Refits(chain, compute, {}), task.settings.evidence, ends)
     evidence = EVIDENCE.from_rows(verdicts)
     task.write(EVIDENCE, evidence)
     task.write(EVIDENCE_SEEDS, EVIDENCE_SEEDS.from_rows(by_seed))
@@ -52,8 +53,8 @@ def _evidence(task: Task) -> None:
     task.remarks |= {epoch_name(row["candidate"]): {key: row[key] for key in _REMARKED} for row in verdicts}
 
 
-def reverse_pairs(pairs: pl.DataFrame) -> np.ndarray:
-    """For each origin and destination, the row of the opposite direction, or -1."""
-    opposite = pairs.select(origin="destination", destination="origin").with_row_index("row")
-    found = pairs.join(opposite, on=["origin", "destination"], how="left", maintain_order="left")
-    return found["row"].cast(pl.Int64).fill_null(-1).to_numpy()
+def pair_ends(cells: Cells) -> np.ndarray:
+    """For each pair, the numbers of its origin and its destination."""
+    ends = np.empty((cells.pairs.keys.height, 2), np.intp)
+    ends[cells.pairs.of_cell] = cells.at_ends("origin", "destination").of_cell
+    return ends
