@@ -136,9 +136,9 @@ def _taken_over(state: MonthState, step: Step, inputs: Inputs, folder: Path) -> 
 
 def _computed(state: MonthState, step: Step, inputs: Inputs, folder: Path, run_id: str) -> Manifest:
     upstream = {name: Result(state.store, state.manifests[name]) for name in step.reads}
-    task = Task(state.workspace, state.month, step, folder, upstream, state.consulted(step))
-    step.compute(task)
-    files = task.stored_files()
+    with Task(state.workspace, state.month, step, folder, upstream, state.consulted(step)) as task:
+        step.compute(task)
+        files = task.stored_files()
     timings = [table.name for table in step.tables if table.measured]
     return Manifest(
         step=step.name,

@@ -1,9 +1,10 @@
 """One step at work on one month: what it may read, and where it writes."""
 
 from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 
@@ -59,13 +60,25 @@ class Task:
         self.findings: dict[str, Finding] = {}
         self._folder = folder
         self._parts: dict[str, tuple[str, int]] = {}
+        self._writer = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._writer.shutdown()
 
     def write(self, table: Table, rows: pl.DataFrame) -> None:
-        """Validates rows and adds them to a table. Nobody sees them until the whole step has succeeded."""
-        typed = validated(table, rows)
+        """Validates rows and adds them to a table, while the step goes on. Nobody sees them until it has succeeded."""
+        self._finish_writing()
         name = f"{table.name}-{sum(owner == table.name for owner, _ in self._parts.values()):04}.parquet"
-        write_parquet(typed, self._folder / name)
-        self._parts[name] = (table.name, typed.height)
+        self._parts[name] = (table.name, rows.height)
+        self._writing = self._writer.submit(lambda: write_parquet(validated(table, rows), self._folder / name))
+
+    def _finish_writing(self) -> None:
+        if self._writing:
+            self._writing.result()
 
     def rows_written(self, table: Table) -> int:
         return sum(rows for owner, rows in self._parts.values() if owner == table.name)
@@ -91,6 +104,7 @@ class Task:
         for table in self.step.tables:
             if not any(owner == table.name for owner, _ in self._parts.values()):
                 self.write(table, table.from_rows([]))
+        self._finish_writing()
         files = []
         for path in sorted(self._folder.rglob("*")):
             durable.flush(path)
