@@ -72,9 +72,11 @@ def _distances(cells: Cells, pairs: pl.DataFrame, routes: pl.DataFrame | None) -
 
 
 def _positions(sensors: pl.DataFrame, pairs: pl.DataFrame) -> list[pl.Series]:
-    """Kilometres north of, east of and out from the centre, which is the sensors' median position."""
+    """Kilometres north of, east of and out from the centre, the median position of the sensors in use."""
     lat, lon = (pl.col(name).radians() for name in ("lat", "lon"))
-    offsets = sensors.select(north=lat - lat.median(), east=(lon - lon.median()) * lat.median().cos())
+    in_use = pl.int_range(pl.len()).is_in(np.union1d(*(pairs[end] for end in ENDS)).tolist())
+    middle_lat, middle_lon = lat.filter(in_use).median(), lon.filter(in_use).median()
+    offsets = sensors.select(north=lat - middle_lat, east=(lon - middle_lon) * middle_lat.cos())
     offsets = offsets.with_columns(out=(pl.col("north") ** 2 + pl.col("east") ** 2).sqrt())
     return [
         (axis * EARTH_RADIUS_M / 1000).cast(pl.Float32).gather(pairs[end]).alias(f"{end}_{axis.name}_km")

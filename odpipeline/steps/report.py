@@ -62,6 +62,9 @@ def _results(task: Task, studies: Sequence[Step]) -> Results:
 
     settings, upstream, min_devices = task.settings, task.upstream, task.settings.privacy.min_devices
     profiled, counting = upstream[PROFILES], [upstream["detections"], upstream["transitions"]]
+    sensor_days, flows = upstream["detections"].read(mobility.SENSOR_DAYS), profiled.read(profiles.PUBLISHED_FLOWS)
+    # A destination may have been reached only after the month's end.
+    in_use = pl.col("sensor").is_in(pl.concat([sensor_days["sensor"], flows["destination"]]).implode())
     return Results(
         month=task.month.key,
         timezone=settings.timezone,
@@ -70,16 +73,16 @@ def _results(task: Task, studies: Sequence[Step]) -> Results:
         min_devices=min_devices,
         periods=period_names(settings.enrichment.day_period_starts),
         distances=profiled.facts["distances"],
-        sensors=upstream["sensors"].read(mobility.SENSORS),
+        sensors=upstream["sensors"].read(mobility.SENSORS).filter(in_use),
         row_counts=pl.concat(stage.read(mobility.ROW_COUNTS) for stage in counting),
         dropped=pl.concat(stage.read(mobility.DROPPED) for stage in counting),
-        silent_days=upstream["detections"].read(mobility.SENSOR_DAYS).filter("silent"),
+        silent_days=sensor_days.filter("silent"),
         trips=upstream["od_tensor"].facts["trips"],
         cells=upstream["od_tensor"].facts["cells"],
         mask=upstream["hdbscan_mask"].facts,
         decisions=judged_decisions(upstream[DECISIONS], upstream["evidence"]),
         exclusion=profiled.read(profiles.EXCLUSION_SHARES),
-        flows=profiled.read(profiles.PUBLISHED_FLOWS),
+        flows=flows,
         families=_publishable(profiled.read(profiles.CLUSTER_FAMILIES), min_devices),
         clusters=_publishable(profiled.read(profiles.CLUSTER_PROFILES), min_devices),
         suppression=stated(profiled.read(profiles.SUPPRESSION), min_devices),
