@@ -5,8 +5,9 @@ from typing import NamedTuple
 import polars as pl
 
 from odpipeline.reporting.flows import pair_totals
-from odpipeline.reporting.results import Results, counted, month_name, percent
+from odpipeline.reporting.results import DROP_REASONS, Results, counted, month_name, percent
 
+_NOTABLE_LOSS = 0.05
 _VERDICTS = {"stable": "holds up", "fragile": "depends on the random seed", "chance": "could be chance"}
 
 
@@ -17,7 +18,7 @@ class Finding(NamedTuple):
 
 
 def findings(results: Results) -> list[Finding]:
-    each = (_flows, _families, _excluded, _decisions, _changes, _data, _privacy)
+    each = (_flows, _families, _excluded, _decisions, _changes, _losses, _silence, _privacy)
     return [finding for write in each if (finding := write(results))]
 
 
@@ -89,7 +90,20 @@ def _changes(results: Results) -> Finding | None:
     return Finding("changes", headline, detail)
 
 
-def _data(results: Results) -> Finding | None:
+def _losses(results: Results) -> Finding | None:
+    """A repeat is no loss: its twin was kept."""
+    losses = results.dropped.filter(pl.col("reason") != "repeated").join(results.row_counts, on="stage")
+    notable = losses.select("stage", "reason", share=pl.col("rows") / pl.col("rows_in"))
+    notable = notable.filter(pl.col("share") >= _NOTABLE_LOSS).sort(-pl.col("share"), "reason")
+    of = {"detections": "raw rows", "transitions": "moves" if results.has_devices else "trip records"}
+    sentences = [
+        f"{DROP_REASONS.get(reason, reason)}: {percent(share)} of {of[stage]}."
+        for stage, reason, share in notable.rows()
+    ]
+    return Finding("funnel", "Part of the data could not be used.", " ".join(sentences)) if sentences else None
+
+
+def _silence(results: Results) -> Finding | None:
     silent = results.silent_days
     if silent.is_empty():
         return None

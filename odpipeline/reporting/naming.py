@@ -7,8 +7,16 @@ from typing import NamedTuple
 from odpipeline.reporting.traits import Trait
 
 COMPASS = {"north": ("south", "north"), "east": ("west", "east")}
-_TIMES_OF_DAY = ((5, "night"), (10, "morning"), (14, "midday"), (17, "afternoon"), (22, "evening"), (24, "night"))
-_VOLUMES = ((4, "quiet"), (15, "medium-volume"), (50, "busy"), (math.inf, "very busy"))
+_TIMES_OF_DAY = {
+    5: "night",
+    10: "morning",
+    11.5: "late morning",
+    14: "midday",
+    17.5: "afternoon",
+    22: "evening",
+    24: "night",
+}
+_VOLUMES = ((4.5, "quiet"), (15, "medium-volume"), (50, "busy"), (math.inf, "very busy"))
 
 
 class Range(NamedTuple):
@@ -44,7 +52,8 @@ def name_of(ranges: Sequence[Range], phrases: Sequence[str]) -> str:
     if len(places) == 2 and places[0].replace("from the", "to the", 1) == places[1]:
         places = [places[0].replace("from", "within", 1)]
     size = [size if size.startswith("under") else f"of {size}" for size in sizes[:1]]
-    words = [*adjectives, "trips", *size, *places, *_pairs(ranges, briefly=len(adjectives + size + places) > 1)]
+    says_enough = len(adjectives + size + places) > 1 or any(part.trait.kind == "hour" for part in ranges)
+    words = [*adjectives, "trips", *size, *places, *_pairs(ranges, briefly=says_enough)]
     name = ", ".join([" ".join(words) if len(words) > 1 or others else "mixed trips", *others])
     return name[0].upper() + name[1:]
 
@@ -66,7 +75,7 @@ def _adjective(part: Range) -> str | None:
 def _time_of_day(start: float, end: float) -> str | None:
     hours = (end - start) % 24 or 24
     if hours <= 7:
-        return next(name for until, name in _TIMES_OF_DAY if (start + hours / 2) % 24 < until)
+        return next(name for until, name in _TIMES_OF_DAY.items() if (start + hours / 2) % 24 < until)
     if 11 <= start < end:
         return "afternoon and evening"
     if 5 <= start < end <= 22:
@@ -91,16 +100,22 @@ def _place(end: str, ranges: Sequence[Range]) -> str | None:
 
 
 def _pairs(ranges: Sequence[Range], *, briefly: bool) -> list[str]:
-    """How busy the pairs are, and when, by the narrowest cut of the day that the rule mentions."""
-    volume = timing = ""
+    """How busy the pairs are, and at which times."""
+    volume, used, unused = "", [], []
     for trait, low, high in (part for part in ranges if part.trait.kind == "trips"):
         start, end = map(int, trait.name.split("_")[1:])
         if end - start == 24:
             typical = math.sqrt((low or 1) * (high or 4 * (low or 1)))
             volume = next(word for below, word in _VOLUMES if typical < below) + " "
+        elif low:
+            used.append((start, end))
         else:
-            when = (
-                f"in the {_time_of_day(start, end)}" if end - start < 12 else "after noon" if start else "before noon"
-            )
-            timing = f" {'used' if low else 'little used'} {when}"
-    return [f"on {volume}pairs{'' if volume and briefly else timing}"] if volume or timing else []
+            unused.append((start, end))
+    if (0, 12) in used and (12, 24) in used:
+        timing = " used before and after noon"
+    else:
+        start, end = (used or unused or [(0, 24)])[-1]
+        when = f"in the {_time_of_day(start, end)}" if end - start < 12 else "after noon" if start else "before noon"
+        timing = f" {'used' if used else 'little used'} {when}" if used or unused else ""
+    timing = "" if briefly else timing.replace("in the night", "at night").replace("in the midday", "at midday")
+    return [f"on {volume}pairs{timing}"] if volume or timing else []

@@ -13,23 +13,21 @@ import polars as pl
 
 from odpipeline.reporting.cell_facts import sensor_numbers
 from odpipeline.reporting.findings import findings
-from odpipeline.reporting.results import Results, counted, month_name, percent
+from odpipeline.reporting.results import DROP_REASONS, Results, counted, month_name, percent
 
 # These limits keep the file under 10 MB, whatever the size of the month.
 _MOST_FLOWS_IN_A_VIEW = 1000
 _MOST_CLUSTERS = 20_000
 _MOST_SILENT_SENSORS = 40
 _SCRIPTS = ("common.js", "charts.js", "map.js", "clusters.js", "start.js")
-_REASONS = {
-    "unreadable": "Unreadable",
-    "unknown_sensor": "At a sensor that is not in the sensor table",
-    "randomised_address": "From a randomised address",
-    "repeated": "Repeats of another row",
-    "shared_identifier": "By an identifier that many devices share",
-    "impossible_speed": "Impossibly fast",
-    "flicker": "Flicker between overlapping sensors",
-    "no_direction": "No direction: same place, or no time between the two ends",
-    "too_long": "Longer than the time limit",
+_HEADINGS = {
+    "k": "K",
+    "k_occupied": "K occupied",
+    "ari": "ARI",
+    "nmi": "NMI",
+    "davies_bouldin": "Davies-Bouldin",
+    "calinski_harabasz": "Calinski-Harabasz",
+    "peak_memory_mb": "Peak memory, MB",
 }
 
 
@@ -63,7 +61,7 @@ def _funnel(results: Results) -> list[Stage]:
 
     def losses(stage: str) -> list[tuple[str, int]]:
         rows = results.dropped.filter(stage=stage).sort(-pl.col("rows"), "reason").select("reason", "rows")
-        return [(_REASONS.get(reason, reason), count) for reason, count in rows.iter_rows()]
+        return [(DROP_REASONS.get(reason, reason), count) for reason, count in rows.iter_rows()]
 
     retained, judged = results.mask["retained_cells"], [Stage("Trip records", stored, losses("transitions"))]
     if results.has_devices:
@@ -151,4 +149,5 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters |= {"percent": percent, "figure": _figure, "month_name": month_name, "counted": counted}
+    environment.filters["heading"] = lambda name: _HEADINGS.get(name, name.replace("_", " ").capitalize())
     return environment.get_template("report.html")

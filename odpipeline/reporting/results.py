@@ -8,6 +8,18 @@ import polars as pl
 
 from odpipeline.reporting.disclosure import rounding_step
 
+DROP_REASONS = {
+    "unreadable": "Unreadable",
+    "unknown_sensor": "At a sensor that is not in the sensor table",
+    "randomised_address": "From a randomised address",
+    "repeated": "Repeats of another row",
+    "shared_identifier": "By an identifier that many devices share",
+    "impossible_speed": "Impossibly fast",
+    "flicker": "Flicker between overlapping sensors",
+    "no_direction": "The same place or time at both ends",
+    "too_long": "Longer than the time limit",
+}
+
 
 class Study(NamedTuple):
     name: str

@@ -7,6 +7,7 @@ from odpipeline.reporting.naming import COMPASS, Range, name_of, span
 from odpipeline.reporting.rules import Rule
 from odpipeline.reporting.traits import Traits
 
+_PAIR_HAS = "pair has "
 _READING_ORDER = ("weekend", "hour", "duration", "distance", "sensor", "position", "trips", "indicator", "number")
 
 
@@ -24,7 +25,7 @@ class Wording:
         phrases = list(map(self._phrase, ranges))
         return {
             "name": name_of(ranges, phrases),
-            "rule": ", ".join(phrases) or "any cell",
+            "rule": _joined(ranges, phrases) or "any cell",
             "conditions": list(map(self._stored, ranges)),
         }
 
@@ -59,6 +60,15 @@ class Wording:
         return f"{trait.name} {span(low, high, '', ' to ')}"
 
 
+def _joined(ranges: list[Range], phrases: list[str]) -> str:
+    """Says "pair has" once, however many of its cuts the rule mentions."""
+    kinds = [part.trait.kind for part in ranges]
+    return ", ".join(
+        phrase.removeprefix(_PAIR_HAS) if kind == before == "trips" else phrase
+        for phrase, kind, before in zip(phrases, kinds, [None, *kinds], strict=False)
+    )
+
+
 def _position(part: Range) -> str:
     end, axis, _ = part.trait.name.split("_")
     verb, (_, low, high) = "starting" if end == "origin" else "ending", part
@@ -81,4 +91,4 @@ def _pair_trips(part: Range) -> str:
     when = "that day" if (start, end) == ("00", "24") else f"at {start}-{end} h"
     least, most = int(part.at_least or (start == "00" and end == "24")), part.below and int(part.below) - 1
     count = f"{least}+" if most is None else "no" if most == 0 else str(most) if most == least else f"{least}-{most}"
-    return f"pair has {count} {'trip' if count == '1' else 'trips'} {when}"
+    return f"{_PAIR_HAS}{count} {'trip' if count == '1' else 'trips'} {when}"

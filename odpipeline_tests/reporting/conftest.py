@@ -39,6 +39,7 @@ def journeys(finished):
                   origins.name || ' → ' || destinations.name AS pair_name
            FROM (SELECT *, date_trunc('hour', departed_at) AS slot_start FROM local)
            JOIN od_tensor USING (origin, destination, slot_start)
-           JOIN sensors origins ON origins.sensor = origin JOIN sensors destinations ON destinations.sensor = destination
+           JOIN sensors origins ON origins.sensor = origin
+           JOIN sensors destinations ON destinations.sensor = destination
            LEFT JOIN labels USING (cell_id) LEFT JOIN cluster_profiles ON label = cluster"""
     )

@@ -49,9 +49,10 @@ function placeLabels(flows, sensors, positions, pixelsPerUnit) {
   const labelled = [];
   for (const place of new Set(flows.flatMap((flow) => flow.ends))) {
     const [x, y] = positions[place];
-    const isClear = labelled.every((other) => Math.abs(other.x - x) * pixelsPerUnit > 135 || Math.abs(other.y - y) * pixelsPerUnit > 30);
-    if (isClear && labelled.length < 12) {
-      const text = plain(shortened(sensors[place].name, 24));
+    const text = plain(shortened(sensors[place].name, 24));
+    const isApart = (other) =>
+      Math.abs(other.x - x) * pixelsPerUnit > 3.2 * (text.length + other.text.length) || Math.abs(other.y - y) * pixelsPerUnit > 28;
+    if (labelled.length < 14 && labelled.every(isApart)) {
       labelled.push({ x, y, text, showarrow: false, yshift: 13, bgcolor: "rgba(255,255,255,0.85)", borderpad: 0, font: { size: 11 } });
     }
   }
