@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test ui lint benchmark install lock
+.PHONY: demo test ui lint benchmark install lock docs
 
 demo: install
 	$(BIN)/odpipeline demo
@@ -35,3 +35,6 @@ install: .venv/.installed
 lock:
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 		--extra dev --extra dask --extra mqtt --output-file requirements.lock pyproject.toml
+
+docs: install
+	$(BIN)/python -m odpipeline.warehouse.reference > docs/tables.md

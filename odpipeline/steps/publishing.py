@@ -16,6 +16,7 @@ from odpipeline.steps.graph import steps_of
 from odpipeline.warehouse.catalogue import Contents, build_catalogue, catalogue_stamp
 from odpipeline.warehouse.manifest import Manifest, fingerprint
 from odpipeline.warehouse.store import MonthStore
+from odpipeline.warehouse.table import Table
 from odpipeline.warehouse.tables import provenance
 from odpipeline.warehouse.tables.every import STORED_TABLES, VIEWS
 from odpipeline.workspace import Workspace
@@ -79,10 +80,8 @@ def refresh_catalogue(workspace: Workspace) -> None:
         build_catalogue(workspace.catalogue, {**contents, **_provenance(published)}, VIEWS, stamp)
 
 
-def _provenance(published: Mapping[MonthStore, Mapping[str, Manifest]]) -> dict:
-    by_table: dict = {
-        table: [] for table in (provenance.LINEAGE, provenance.EPOCH_LINEAGE, provenance.DECISION_HISTORY)
-    }
+def _provenance(published: Mapping[MonthStore, Mapping[str, Manifest]]) -> dict[Table, pl.DataFrame]:
+    by_table: dict[Table, list[pl.DataFrame]] = {table: [] for table in provenance.PROVENANCE_TABLES}
     for store, manifests in published.items():
         epochs = [epoch | {"files": list(epoch["files"])} for epoch in lineage.epoch_lineages(manifests)]
         frames = (

@@ -1,0 +1,23 @@
+import re
+
+from odpipeline.warehouse.reference import reference
+from odpipeline_tests.support import CHECKOUT
+
+
+def test_the_page_is_current():
+    assert (CHECKOUT / "docs/tables.md").read_text() == reference(), "run `make docs`"
+
+
+def test_the_catalogue_is_as_the_page_says(tiny):
+    kinds = {"text": "VARCHAR", "timestamptz": "TIMESTAMP WITH TIME ZONE", "integer": "INT", "list": "[]"}
+    actual = {
+        (table, column): kind
+        for table, column, kind in tiny.sql("SELECT table_name, column_name, data_type FROM duckdb_columns")
+    }
+    for section in reference().split("\n## ")[1:]:
+        table = section.partition("\n")[0]
+        assert actual[table, "month"] == "VARCHAR"
+        for column, kind in re.findall(r"^\| `(\w+)` \| (\w+)", section, re.MULTILINE):
+            assert (table, column) == ("detections", "in_month") or kinds.get(kind, kind.upper()) in actual[
+                table, column
+            ]
