@@ -37,7 +37,7 @@ def dense(session: Session) -> Table:
 
 def distinct(session: Session) -> Table:
     matrix = Matrix(session, "distinct cells", partial(simulated.distinct_cells, 300_000))
-    rows = matrix.discovery(quitefastmst={}, fast_hdbscan={"most_runs": 1, "limit_s": 30})
+    rows = matrix.discovery(quitefastmst={}, fast_hdbscan={"most_runs": 1, "limit_s": 20})
     return Table("Discovery on simulated rows without repeats", rows, _QUITEFASTMST)
 
 
