@@ -11,6 +11,10 @@ import polars as pl
 FAMILIES = 12
 _SAME_FAMILY_WITHIN = 1.0
 
+# Families are chosen by name, so two of the same name also get their leading origins.
+_WITH_ORIGIN = pl.col("name") + ", led by " + pl.col("origins").list.first().struct.field("name")
+DISTINCT_NAME = pl.coalesce(pl.when(pl.col("name").is_duplicated()).then(_WITH_ORIGIN), "name").alias("name")
+
 
 def signatures(cells: pl.DataFrame, labels: np.ndarray, groups: int) -> np.ndarray:
     """Each group's mean duration, distance, volume, time of day, weekend share and position."""

@@ -81,12 +81,18 @@ def _changes(results: Results) -> Finding | None:
     if isinstance(changes := results.changes, str):
         return None
     persist, appear, vanish = (changes.families.filter(change=to).height for to in ("persists", "appears", "vanishes"))
-    outcomes = changes.decisions.filter(pl.col("outcome").ne_missing(pl.col("previous_outcome"))).height
-    detail = f"{appear} appeared and {vanish} vanished. {counted(outcomes, 'decision')} changed."
+    detail = f"Of the families, {persist} carried over, {appear} appeared and {vanish} vanished."
+    was, now = (pl.col(name).eq_missing("accepted") for name in ("previous_outcome", "outcome"))
+    for words, turned in (("Newly accepted", now & ~was), ("No longer accepted", was & ~now)):
+        if names := ", ".join(changes.decisions.filter(turned)["candidate"]):
+            detail += f" {words}: {names.replace('_', ' ')}."
     for flow in results.named(changes.flows.filter(pl.col("change") != 0).head(1)).iter_rows(named=True):
         detail += " The flow that changed most is {origin} to {destination}, ".format_map(flow)
         detail += "from {previous_trips:,} to {trips:,} trips.".format_map(flow)
-    headline = f"{counted(persist, 'family', 'families')} carried over from {month_name(changes.previous_month)}."
+    growth = results.trips / changes.previous_trips - 1
+    than = f"{percent(abs(growth))} {'more' if growth > 0 else 'fewer'} trips than"
+    compared = than if abs(growth) >= 0.005 else "about as many trips as"
+    headline = f"There were {compared} in {month_name(changes.previous_month)}."
     return Finding("changes", headline, detail)
 
 

@@ -105,6 +105,7 @@ def _script_data(results: Results) -> dict[str, Any]:
         "least": results.about(results.step),
         "sensors": results.sensors.select("name", pl.col("lat", "lon").round(5)).to_dicts(),
         "views": {view: {"count": count, "flows": flows} for view, count, flows in views.sort("view").iter_rows()},
+        "origins": dict(results.families.select("family", "origins").iter_rows()),
         "decisions": results.decisions.drop_nulls("entropy").to_dicts(),
         "exclusion": results.exclusion.to_dicts(),
         "clusters": clusters.to_dict(as_series=False),

@@ -30,12 +30,14 @@ def _decisions(decisions: pl.DataFrame) -> Figure:
     figure = Figure((8, 1 + 0.3 * decisions.height))
     panels = figure.subplots(1, 2, gridspec_kw={"left": 0.38, "right": 0.97, "top": 0.82, "bottom": 0.18})
     words = pl.concat_str("outcome", "verdict", separator=", ", ignore_nulls=True).str.replace("_", " ")
-    labels = decisions.select(pl.format("{}: {}", "candidate", words)).to_series()
+    labels = decisions.select(
+        pl.when(pl.col("position") > 0).then(pl.format("{}: {}", "candidate", words)).otherwise("candidate")
+    ).to_series()
     rows, colours = -np.arange(decisions.height), np.where(decisions["epoch"].is_null(), _GREY, _BLUE)
     for axes, name in zip(panels, ("entropy", "diversity"), strict=True):
-        axes.scatter(decisions[f"reference_{name}"].to_numpy(), rows, marker="|", color="black")
+        axes.scatter(decisions[f"reference_{name}"].to_numpy(), rows, marker="|", s=120, color="black", zorder=3)
         axes.scatter(decisions[name].to_numpy(), rows, c=colours)
-        axes.set(title=f"{name} ( | to exceed)", yticks=[])
+        axes.set(title=f"{name} ( | to exceed)", yticks=[], ylim=(rows[-1] - 0.5, 0.5))
         axes.locator_params("x", nbins=3)
         axes.ticklabel_format(axis="x", useOffset=False)
     panels[0].set_yticks(rows, labels)

@@ -29,6 +29,7 @@ class Study(NamedTuple):
 
 class Changes(NamedTuple):
     previous_month: str
+    previous_trips: int
     families: pl.DataFrame
     flows: pl.DataFrame
     decisions: pl.DataFrame

@@ -13,6 +13,7 @@ def suppression(levels: Mapping[str, pl.DataFrame], min_devices: int) -> pl.Data
     return pl.concat(
         groups.select(
             level=pl.lit(level),
+            min_devices=min_devices,
             published=shown.sum(),
             withheld=(~shown).sum(),
             withheld_as_cover=(~shown & (pl.col("devices") >= min_devices)).sum(),

@@ -24,23 +24,33 @@ def judged_decisions(record: Result, evidence: Result | None) -> pl.DataFrame:
 def _compare(task: Task) -> None:
     previous, min_devices = task.month.shifted(-1).key, task.settings.privacy.min_devices
     profiles, record, evidence = (task.consulted.get(Consulted(name, months_back=1)) for name in _COMPARED)
+    summary = {"previous_month": previous, "trips": _trips(task.upstream[PROFILES])}
     if not (profiles and record):
-        task.note(not_compared=f"There are no results for {previous} to compare with.")
-        return
-    if profiles.facts["min_devices"] != min_devices:
-        task.note(not_compared=f"{previous} was published under another privacy threshold. Run it again to compare.")
-        return
+        summary["not_compared"] = f"There are no results for {previous} to compare with."
+    elif profiles.facts["min_devices"] != min_devices:
+        summary["not_compared"] = f"{previous} was published under another privacy threshold. Run it again to compare."
+    else:
+        summary["previous_trips"] = _trips(profiles)
+        _write_changes(task, profiles, judged_decisions(record, evidence))
+    task.write(tables.MONTH_COMPARISON, tables.MONTH_COMPARISON.from_rows([summary]))
+    task.note(**summary)
+
+
+def _trips(profiles: Result) -> int:
+    return sum(profiles.read(tables.SUPPRESSION, "published_trips", "withheld_trips").row(0))
+
+
+def _write_changes(task: Task, profiles: Result, earlier_decisions: pl.DataFrame) -> None:
     months = (task.upstream[PROFILES], profiles)
     now, before = (month.read(tables.CLUSTER_FAMILIES) for month in months)
-    families = comparison.family_changes(now, before, min_devices)
+    families = comparison.family_changes(now, before, task.settings.privacy.min_devices)
     flows = comparison.flow_changes(*(month.read(tables.PUBLISHED_FLOWS) for month in months))
     decisions = comparison.decision_changes(
-        judged_decisions(task.upstream[DECISIONS], task.upstream["evidence"]), judged_decisions(record, evidence)
+        judged_decisions(task.upstream[DECISIONS], task.upstream["evidence"]), earlier_decisions
     )
     task.write(tables.FAMILY_CHANGES, families)
     task.write(tables.FLOW_CHANGES, flows)
     task.write(tables.DECISION_CHANGES, decisions)
-    task.note(compared_with=previous, decisions_changed=decisions.height)
     task.previews |= {
         "families": markdown_table(families.select(tables.FAMILY_CHANGES.schema.names())),
         "flows_that_changed_most": markdown_table(flows.head(10)),
@@ -51,11 +61,11 @@ def _compare(task: Task) -> None:
 COMPARISON_STEP = Step(
     "month_comparison",
     RESULTS_GROUP,
-    "Families, flows and decisions against last month's. It is empty where last month has no results.",
+    "Families, flows and decisions against last month's. A month with none before it is not held up.",
     _compare,
-    [tables.FAMILY_CHANGES, tables.FLOW_CHANGES, tables.DECISION_CHANGES],
+    [tables.MONTH_COMPARISON, tables.FAMILY_CHANGES, tables.FLOW_CHANGES, tables.DECISION_CHANGES],
     reads=_COMPARED,
     consults=[Consulted(name, months_back=1) for name in _COMPARED],
     settings=["privacy"],
-    column_sources={name: [f"{PROFILES}.{name}"] for name in ("family", "trips")},
+    revision=2,
 )

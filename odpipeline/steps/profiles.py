@@ -50,6 +50,7 @@ def profiles_step(settings: Settings) -> Step:
             "destinations": ["od_tensor.destination", "sensors.name"],
             "rhythm": ["od_tensor.slot_start", "od_tensor.trips"],
         },
+        revision=2,
     )
 
 
@@ -81,7 +82,9 @@ def _profiles(task: Task) -> None:
         for groups, key, rhythm_by in ((by_cluster, "cluster", "band"), (by_family, "family", "hour"))
     )
     signature = families.signatures(retained, retained["family"].to_numpy() - 1, family_rows.height)
-    family_rows = family_rows.with_columns(clusters=np.bincount(clusters["family"])[1:], signature=signature)
+    family_rows = family_rows.with_columns(
+        families.DISTINCT_NAME, clusters=np.bincount(clusters["family"])[1:], signature=signature
+    )
     task.write(tables.CLUSTER_PROFILES, clusters)
     task.write(tables.CLUSTER_FAMILIES, family_rows)
 

@@ -117,10 +117,8 @@ def _publishable(rows: pl.DataFrame, min_devices: int) -> pl.DataFrame:
 
 
 def _changes(task: Task) -> Changes | str:
-    compared = task.upstream[COMPARISON_STEP.name]
-    if "not_compared" in compared.facts:
-        return compared.facts["not_compared"]
-    return Changes(compared.facts["compared_with"], *map(compared.read, COMPARISON_STEP.tables))
+    summary, *changes = map(task.upstream[COMPARISON_STEP.name].read, COMPARISON_STEP.tables)
+    return summary["not_compared"][0] or Changes(summary["previous_month"][0], summary["previous_trips"][0], *changes)
 
 
 def _without_folders(settings: dict[str, Any]) -> dict[str, Any]:

@@ -109,7 +109,7 @@ def test_the_report_works_offline_in_a_browser_and_names_stay_text(tiny):
             flows = busiest(period, stored)
             assert page.inner_text("#map-list td") == f"{HOSTILE}{flows[0][0]} → {HOSTILE}{flows[0][1]}"
             assert page.locator("#map-chart path.point").count() == len(flows) + sensors.height + (
-                len(busiest(period, 0)) if family == "1" else 0
+                len(busiest(period, 0)) + 3 if family == "1" else 0
             )
         assert page.text_content("#excluded-origin .ytick text").startswith("</script><img")
 

@@ -45,9 +45,9 @@ function flowTraces(flows, most, shade, opacity) {
 }
 
 // Names for the busiest places in view, where they do not collide.
-function placeLabels(flows, sensors, positions, pixelsPerUnit) {
+function placeLabels(places, sensors, positions, pixelsPerUnit) {
   const labelled = [];
-  for (const place of new Set(flows.flatMap((flow) => flow.ends))) {
+  for (const place of new Set(places)) {
     const [x, y] = positions[place];
     const text = plain(shortened(sensors[place].name, 24));
     const isApart = (other) =>
@@ -59,8 +59,8 @@ function placeLabels(flows, sensors, positions, pixelsPerUnit) {
   return labelled;
 }
 
-function frameOf(flows, positions) {
-  const points = flows.length ? flows.flatMap((flow) => flow.ends.map((end) => positions[end])) : positions.filter(Boolean);
+function frameOf(places, positions) {
+  const points = places.length > 6 ? places.map((place) => positions[place]) : positions.filter(Boolean);
   const [x, y] = [0, 1].map((axis) => [Math.min, Math.max].map((extreme) => extreme(...points.map((point) => point[axis]))));
   const width = byId("map-chart").clientWidth;
   const pixelsPerUnit = Math.min((width - 150) / (x[1] - x[0] || 0.1), (MAP_HEIGHT - 90) / (y[1] - y[0] || 0.1));
@@ -77,7 +77,7 @@ function scaleBar({ pixelsPerUnit, xaxis, yaxis }) {
 
 function startMap(data) {
   const positions = positionsOf(data.sensors);
-  const placed = data.sensors.map((sensor, place) => ({ ...sensor, at: positions[place] })).filter((sensor) => sensor.at);
+  const placed = data.sensors.map((sensor, place) => ({ ...sensor, place, at: positions[place] })).filter((sensor) => sensor.at);
   const controls = ["family", "period", "count", "excluded"].map((name) => byId(`map-${name}`));
   const [family, period, count, excluded] = controls;
   const viewOf = (group) => data.views[`${period.value}|${group}`] ?? { count: 0, flows: [] };
@@ -127,16 +127,27 @@ function startMap(data) {
       hovertext: placed.map((sensor) => plain(sensor.name)),
       hoverinfo: "text",
     };
-    const frame = frameOf([...flows, ...behind], positions);
+    // In a sparse month a family has few flows that may be shown, but its leading origins still place it.
+    const leaders = placed.filter((sensor) => data.origins[family.value]?.some((leader) => leader.name === sensor.name));
+    const rings = {
+      x: leaders.map((sensor) => sensor.at[0]),
+      y: leaders.map((sensor) => sensor.at[1]),
+      mode: "markers",
+      marker: { symbol: "circle-open", size: 16, color: colour("blue"), line: { width: 2 } },
+      hoverinfo: "skip",
+    };
+    const endsOf = (some) => some.flatMap((flow) => flow.ends);
+    const places = [...leaders.map((sensor) => sensor.place), ...endsOf(flows)];
+    const frame = frameOf([...places, ...endsOf(behind)], positions);
     describe(listed);
-    return plot("map-chart", [...layers, dots, ...(placed[0].lat === null ? [] : [scaleBar(frame)])], {
+    return plot("map-chart", [...layers, rings, dots, ...(placed[0].lat === null ? [] : [scaleBar(frame)])], {
       height: MAP_HEIGHT,
       margin: { l: 0, r: 0, t: 0, b: 0 },
       plot_bgcolor: colour("wash"),
       dragmode: "zoom",
       xaxis: frame.xaxis,
       yaxis: frame.yaxis,
-      annotations: placeLabels(flows, data.sensors, positions, frame.pixelsPerUnit),
+      annotations: placeLabels(places, data.sensors, positions, frame.pixelsPerUnit),
     }, { showTips: false, doubleClick: "reset" });
   }
 

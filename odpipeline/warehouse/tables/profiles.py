@@ -82,6 +82,7 @@ SUPPRESSION = Table(
     "How much is published and how much withheld, at each level.",
     (
         Column("level", pl.String, "What was counted.", one_of=("pairs", "pair periods", "families", "clusters")),
+        count("min_devices", "The threshold."),
         count("published", "Groups that are published."),
         count("withheld", "Groups that are not. The report rounds it."),
         count("withheld_as_cover", "Those among them that have enough devices, but would give another away."),
@@ -96,6 +97,16 @@ def _before_and_now(column: Column) -> tuple[Column, Column]:
     now = replace(column, nullable=True)
     return replace(now, name=f"previous_{column.name}", description="The same, last month."), now
 
+
+MONTH_COMPARISON = Table(
+    "month_comparison",
+    "One row: this month's trips against last month's, or why the two were not compared.",
+    (
+        text("previous_month", "The month before."),
+        *_before_and_now(count("trips", "The month's trips.")),
+        text("not_compared", "The reason, if the tables of changes are empty for want of last month.", nullable=True),
+    ),
+)
 
 FAMILY_CHANGES = Table(
     "family_changes",
