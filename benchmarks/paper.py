@@ -11,7 +11,8 @@ from benchmarks.kernels import ONCE, STOCK_HDBSCAN, enriched, tensor
 
 _SIZES = (250_000, 500_000, 1_000_000, simulated.PAPER_ROWS)
 # The stock libraries run at these sizes only.
-_STOCK_SIZES = (31_250, 62_500, 250_000)
+_HDBSCAN_SIZES = (31_250, 62_500, _SIZES[0])
+_BIRCH_SIZES = (_SIZES[0], _SIZES[-1])
 
 
 def _discovery(session: Session, rows: int, name: str, **options: int) -> Timing:
@@ -33,16 +34,17 @@ def _stock_cells(timings: dict[int, Timing], rows: int, ours: Timing) -> list[st
     """The stock time and its ratio to ours: measured, or on the power law through the two largest finished runs."""
     finished = {size: timing.median for size, timing in timings.items() if timing.seconds}
     if rows in finished or len(finished) < 2:
-        timing = timings[_STOCK_SIZES[-1]]
+        timing = timings.get(rows, timings[_SIZES[0]])
         return [timing.cells()[1], timing.ratio_to(ours)]
     small, large = sorted(finished)[-2:]
     seconds = finished[large] * (rows / large) ** math.log(finished[large] / finished[small], large / small)
-    return [f"{duration(seconds)} (extrapolated)", f"{ratio(seconds / ours.median)} (extrapolated)"]
+    mark = "(extrapolated)" if rows > large else "(interpolated)"
+    return [f"{duration(seconds)} {mark}", f"{ratio(seconds / ours.median)} {mark}"]
 
 
 def table3(session: Session) -> Table:
-    hdbscan = {size: _discovery(session, size, "hdbscan", **STOCK_HDBSCAN) for size in _STOCK_SIZES}
-    birch = {size: _epoch(session, size, "scikit-learn", **ONCE) for size in _STOCK_SIZES[1:]}
+    hdbscan = {size: _discovery(session, size, "hdbscan", **STOCK_HDBSCAN) for size in _HDBSCAN_SIZES}
+    birch = {size: _epoch(session, size, "scikit-learn", **ONCE) for size in _BIRCH_SIZES}
     rows = []
     for size in _SIZES:
         found, epoch = _discovery(session, size, "odpipeline"), _epoch(session, size, "odpipeline")
@@ -67,8 +69,8 @@ def table3(session: Session) -> Table:
         "Stock / ours",
     )
     note = (
-        f"HDBSCAN runs on the 15 structural columns, and the others on all 24 with K = {K:,}. Extrapolated times "
-        f"follow the power law through the two largest runs that finished, of at most {_STOCK_SIZES[-1]:,} rows."
+        f"HDBSCAN runs on the 15 structural columns, and the others on all 24 with K = {K:,}. Marked times "
+        f"follow the power law through the two largest runs that finished; hdbscan runs up to {_SIZES[0]:,} rows."
     )
     return Table("The paper's Table 3, on simulated cells", rows, note, header)
 
