@@ -16,7 +16,7 @@ from odpipeline.months import MONTH_PATTERN, Month
 from odpipeline.progress import log
 from odpipeline.scratch import Scratch
 from odpipeline.settings.loading import SETTINGS_FILE, load_settings
-from odpipeline.sources.files import shown
+from odpipeline.sources.files import find_files, shown
 from odpipeline.sources.raw_index import RawIndex, stamp_of
 from odpipeline.sources.small_tables import existing_files
 from odpipeline.warehouse.store import MonthStore, check_format
@@ -59,7 +59,18 @@ class Workspace:
     def raw_index_as_saved(self) -> RawIndex:
         settings = self.settings
         saved_at = self.warehouse / "raw_index.json"
-        return RawIndex(self.root, settings.source, settings.timezone, saved_at, self.scratch.folder)
+        return RawIndex(self._raw_paths(), settings.source, settings.timezone, saved_at, self.scratch.folder)
+
+    def _raw_paths(self) -> dict[str, Path]:
+        """The source's pattern may also match the other tables, or our own output."""
+        settings = self.settings
+        others = [table.path for table in (settings.sensors, settings.routes, *settings.variables.values()) if table]
+        described = {self.root / path for path in others}
+        ours = {self.warehouse, self.data / "exports", self.dagster_home}
+        found = find_files(self.root, settings.source.path)
+        return {
+            shown(path, self.root): path for path in found if path not in described and ours.isdisjoint(path.parents)
+        }
 
     @cached_property
     def raw_index(self) -> RawIndex:

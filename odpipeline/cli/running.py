@@ -60,6 +60,8 @@ class _Session:
         with self._workspace.holding(month):
             state = MonthState(self._workspace, month, force=force)
             stale = state.plan(steps)
+            if "detections" in stale:
+                raw_rows.files_with_rows(self._workspace, month)
             err.print(printable(f"{month.key}: {_situation(state, stale)}"), style="bold")
             if stale:
                 self.launcher.materialise(month, list(stale), force=force)

@@ -9,7 +9,7 @@ import dagster as dg
 from dagster._core.definitions.target import ExecutableDefinition
 
 from odpipeline.defs.instance import KILLED_TAG, close_dead_runs
-from odpipeline.defs.runner import run_config
+from odpipeline.defs.runner import process_tag, run_config
 from odpipeline.errors import PipelineError
 from odpipeline.months import Month
 from odpipeline.settings.model import Settings
@@ -54,6 +54,7 @@ def index_job(workspace: Workspace) -> dg.JobDefinition:
     @dg.op(description="Reads new and changed raw files once, to learn which months they touch.")
     def read_new_files(context: dg.OpExecutionContext) -> None:
         with workspace.scratch:
+            context.instance.add_run_tags(context.run.run_id, process_tag(workspace, context.run.run_id))
             files = workspace.reloaded().raw_index.files()
         if faults := [f"{file.name}: {file.fault}" for file in files if file.fault]:
             raise dg.Failure("\n".join(faults))

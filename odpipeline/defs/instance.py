@@ -44,7 +44,8 @@ def close_dead_runs(instance: dg.DagsterInstance, workspace: Workspace) -> None:
     """Fails the runs whose process is gone, which would otherwise hold their place in the queue for ever."""
     for record in instance.get_run_records(dg.RunsFilter(statuses=_IN_PROGRESS)):
         run = record.dagster_run
-        if process := run.tags.get(PROCESS_TAG):
+        tagged_run, _, process = run.tags.get(PROCESS_TAG, "").partition(" ")
+        if tagged_run == run.run_id:
             is_dead = not workspace.scratch.is_alive(process)
         else:
             is_dead = time.time() - record.update_timestamp.timestamp() > _SECONDS_TO_START

@@ -1,5 +1,6 @@
 """Runs assets in this process, as a Dagster run that the UI's history shows."""
 
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -8,7 +9,7 @@ import dagster as dg
 
 from odpipeline.defs.definitions import MONTH_JOB, STUDIES_JOB, build_definitions
 from odpipeline.defs.instance import close_dead_runs, open_instance
-from odpipeline.defs.runner import PROCESS_TAG, run_config
+from odpipeline.defs.runner import process_tag, run_config
 from odpipeline.errors import PipelineError
 from odpipeline.months import Month
 from odpipeline.steps.graph import steps_of
@@ -30,13 +31,15 @@ class Launcher:
         steps = steps_of(self._workspace.settings)
         for job, on_demand in ((MONTH_JOB, False), (STUDIES_JOB, True)):
             if chosen := [dg.AssetKey(name) for name in names if steps[name].on_demand == on_demand]:
+                run_id = str(uuid.uuid4())
                 result = self._definitions.resolve_job_def(job).execute_in_process(
                     run_config=run_config(keep_fresh=True, force=force) | _SILENT,
                     instance=self._instance,
                     partition_key=month.key,
                     asset_selection=chosen,
                     raise_on_error=False,
-                    tags={PROCESS_TAG: self._workspace.scratch.folder().name},
+                    run_id=run_id,
+                    tags=process_tag(self._workspace, run_id),
                 )
                 if not result.success:
                     raise _failure(result)

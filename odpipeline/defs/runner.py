@@ -27,6 +27,11 @@ _CONFIG = {
 }
 
 
+def process_tag(workspace: Workspace, run_id: str) -> dict[str, str]:
+    """Names this process as the run's. It names the run too, because a re-execution inherits its parent's tags."""
+    return {PROCESS_TAG: f"{run_id} {workspace.scratch.folder().name}"}
+
+
 def run_config(**config: bool) -> dict[str, Any]:
     return {"resources": {RUNNER: {"config": config}}}
 
@@ -67,7 +72,7 @@ def runner_resource(workspace: Workspace) -> dg.ResourceDefinition:
     def runner(context: dg.InitResourceContext) -> Iterator[Runner]:
         with workspace.scratch, ExitStack() as held:
             if context.instance and context.run:
-                context.instance.add_run_tags(context.run.run_id, {PROCESS_TAG: workspace.scratch.folder().name})
+                context.instance.add_run_tags(context.run.run_id, process_tag(workspace, context.run.run_id))
             running = Runner(workspace, context.resource_config, held)
             try:
                 yield running

@@ -4,27 +4,33 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from itertools import islice, product
 from pathlib import Path
 
 import polars as pl
 
-from odpipeline.sources.files import open_text, read_block, read_line
+from odpipeline.sources.files import UnreadableFileError, open_text, read_block, read_line
 from odpipeline.sources.headers import FAULT, LINE, ROWS_SEARCHED, Wanted, joined
 
 _SEPARATORS = ",;\t|"
+_BLANK = f" \n{_SEPARATORS}"
 _MAX_LINES_IN_A_VALUE = 20
 
 
 def candidate_headers(path: Path, encoding: str) -> list[tuple[str, int, list[str]]]:
     """The file's first rows under every separator, as (separator, lines up to the row's end, cells)."""
     with open_text(path, encoding) as text:
-        lines = [read_line(text) for _ in range(ROWS_SEARCHED)]
+        numbered = enumerate(iter(lambda: read_line(text), ""))
+        first = list(islice(((number, line) for number, line in numbered if line.strip(_BLANK)), ROWS_SEARCHED))
+    lines = [line for _, line in first]
     rows = []
-    for separator in _SEPARATORS:
-        for number in range(len(lines)):
-            if parsed := _record(lines[number:], separator):
-                rows.append((separator, number + parsed[1], parsed[0]))
-    return sorted((row for row in rows if any(cell.strip() for cell in row[2])), key=lambda row: row[1])
+    for separator, position in product(_SEPARATORS, range(len(lines))):
+        if parsed := _record(lines[position:], separator):
+            cells, lines_used = parsed
+            rows.append((separator, first[position + lines_used - 1][0] + 1, cells))
+    if lines and not rows:
+        raise UnreadableFileError("its first lines are not rows of a table.")
+    return sorted(rows, key=lambda row: row[1])
 
 
 def read_delimited(path: Path, wanted: Wanted) -> Iterator[pl.DataFrame]:

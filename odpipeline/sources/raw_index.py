@@ -13,10 +13,9 @@ from pydantic import BaseModel, ValidationError
 
 from odpipeline import durable
 from odpipeline.errors import PipelineError
-from odpipeline.months import Month
 from odpipeline.progress import Progress
 from odpipeline.settings.inputs import DateOrder, Source
-from odpipeline.sources.files import UnreadableFileError, find_files, shown
+from odpipeline.sources.files import UnreadableFileError
 from odpipeline.sources.staging import MonthContents, date_orders_in, stage_file
 from odpipeline.sources.times import DateOrderNeededError
 
@@ -58,10 +57,12 @@ def stamp_of(path: Path) -> tuple[int, int, int]:
 class RawIndex:
     """The source's files as they are now. It is only a cache: without it, they are parsed again."""
 
-    def __init__(self, root: Path, source: Source, zone: str, saved_at: Path, scratch: Callable[[], Path]) -> None:
+    def __init__(
+        self, paths: dict[str, Path], source: Source, zone: str, saved_at: Path, scratch: Callable[[], Path]
+    ) -> None:
         self._source, self._zone, self._saved_at, self._scratch = source, zone, saved_at, scratch
         self._reading = f"{_READER_REVISION} {zone} {source.model_dump_json(exclude={'path'})}"
-        self.paths = {shown(path, root): path for path in find_files(root, source.path)}
+        self.paths = paths
         self._files = self._load()
 
     def unread(self) -> list[str]:
@@ -90,13 +91,6 @@ class RawIndex:
         self._files |= self._each(lambda name: self._parse(self._files[name], order), waiting)
         if self._files != before:
             durable.write_text(self._saved_at, _Saved(reading=self._reading, files=self._files).model_dump_json())
-
-    def files_for(self, month: Month, start: datetime, end: datetime) -> list[RawFile]:
-        """The files with rows between two instants, once no unreadable file could belong to the month."""
-        for file in self.files():
-            if file.fault and month_in_name(file.name) in (None, month.key):
-                raise PipelineError(f"{file.name}: {file.fault}")
-        return [file for file in self.files() if file.touches(start, end)]
 
     def staged(self, files: Iterable[RawFile]) -> list[list[Path]]:
         """The Parquet parts that hold each file's readable rows."""

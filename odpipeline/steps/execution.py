@@ -17,7 +17,7 @@ from odpipeline import durable
 from odpipeline.errors import PipelineError
 from odpipeline.months import Month
 from odpipeline.steps.graph import needed_for, steps_of
-from odpipeline.steps.staleness import MonthState
+from odpipeline.steps.staleness import MonthState, has_every_table
 from odpipeline.steps.step import Step
 from odpipeline.steps.task import Result, Task
 from odpipeline.warehouse.manifest import Inputs, Manifest, ancestry, fingerprint
@@ -47,8 +47,6 @@ def execute(
                     f"`odpipeline run --month {month.key} --force` rebuilds the month."
                 )
             return Outcome(state.manifests[name], kept=True)
-        if force and step.reads_raw:
-            state.store.purge_marker.unlink(missing_ok=True)
         _refuse_mixed_generations(state, steps, step)
         if keep_fresh and not force and not state.why_stale(step):
             return Outcome(state.manifests[name], kept=True)
@@ -61,6 +59,8 @@ def execute(
             shutil.rmtree(folder)
             raise
         state.store.commit(manifest)
+        if any(table.device_level for table in step.tables):
+            state.store.purge_marker.unlink(missing_ok=True)
         return Outcome(manifest, kept=False)
 
 
@@ -96,7 +96,8 @@ def _refuse_mixed_generations(state: MonthState, steps: dict[str, Step], step: S
     rerun: list[str] = []
     for earlier in upstream:
         manifest = state.coherent.get(earlier.name)
-        if not manifest or set(manifest.inputs.upstream) != set(earlier.reads) or set(rerun) & set(earlier.reads):
+        usable = manifest and has_every_table(manifest, earlier) and set(manifest.inputs.upstream) == set(earlier.reads)
+        if not usable or set(rerun) & set(earlier.reads):
             rerun.append(earlier.name)
     month = state.month.key
     if rerun:

@@ -6,7 +6,7 @@ from pathlib import Path
 from odpipeline.errors import PipelineError
 from odpipeline.months import Month
 from odpipeline.settings.model import Settings
-from odpipeline.sources.raw_index import RawFile
+from odpipeline.sources.raw_index import RawFile, month_in_name
 from odpipeline.sources.small_tables import existing_files
 from odpipeline.workspace import Workspace
 
@@ -23,18 +23,31 @@ def window(settings: Settings, month: Month) -> tuple[datetime, datetime]:
 
 
 def raw_files(workspace: Workspace, month: Month) -> list[RawFile]:
-    return workspace.raw_index.files_for(month, *window(workspace.settings, month))
+    """The files with rows in or near the month, once no unreadable file could belong to it."""
+    files, stored = workspace.raw_index.files(), workspace.store(month).manifest("detections")
+    for file in files:
+        if file.fault and (
+            month_in_name(file.name) in (None, month.key) or (stored and file.name in stored.inputs.files)
+        ):
+            raise PipelineError(f"{file.name}: {file.fault}")
+    start, end = window(workspace.settings, month)
+    return [file for file in files if file.touches(start, end)]
 
 
 def rows_in(files: list[RawFile], month: Month) -> int:
     return sum(file.months[month.key].rows for file in files if month.key in file.months)
 
 
-def staged_parts(workspace: Workspace, month: Month) -> list[list[Path]]:
-    """The readable rows of each of the month's files, as Parquet."""
+def files_with_rows(workspace: Workspace, month: Month) -> list[RawFile]:
     files = raw_files(workspace, month)
     if not rows_in(files, month):
         raise PipelineError(f"{month.key} is empty: {no_rows_explained(workspace)}")
+    return files
+
+
+def staged_parts(workspace: Workspace, month: Month) -> list[list[Path]]:
+    """The readable rows of each of the month's files, as Parquet."""
+    files = files_with_rows(workspace, month)
     parts = [parts for parts in workspace.raw_index.staged(files) if parts]
     if not parts:
         line, cause = next(file.months[month.key] for file in files if month.key in file.months).unreadable_lines[0]
@@ -63,7 +76,7 @@ def months_with_data(workspace: Workspace) -> list[Month]:
     for file in workspace.raw_index.files():
         for key, contents in file.months.items():
             last_rows[key] = max(contents.last, last_rows.get(key, contents.last))
-    months = set(workspace.stored_months())
+    months = {month for month in workspace.stored_months() if workspace.store(month).manifest("detections")}
     for key, last_row in last_rows.items():
         month = settings.month(key)
         previous = month.shifted(-1).key

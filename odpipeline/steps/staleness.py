@@ -13,6 +13,11 @@ from odpipeline.workspace import Workspace
 _MADE_FROM_RAW = ("sensors", "detections")
 
 
+def has_every_table(manifest: Manifest, step: Step) -> bool:
+    """False of what a purge has left."""
+    return {table.name for table in step.tables} <= {file.table for file in manifest.files}
+
+
 class MonthState:
     """A month's stored results at one moment. With `force`, results are not protected from missing raw data."""
 
@@ -78,7 +83,7 @@ class MonthState:
         manifest = self.manifests.get(step.name)
         if manifest is None:
             return ["it has not been computed"]
-        if not self.store.is_whole(manifest):
+        if not (self.store.is_whole(manifest) and has_every_table(manifest, step)):
             return ["a stored file is missing or damaged"]
         recorded = manifest.inputs.flat()
         if step.reads_raw:

@@ -55,7 +55,7 @@ def test_mistakes(tiny, monkeypatch, arguments, words):
     monkeypatch.chdir(tiny.root)
     finished = tiny.cli(*arguments)
     assert finished.code == 1 and words in finished.output
-    assert "up to date" in tiny.cli("run").output
+    assert tiny.cli("run") == (0, "2025-05: up to date\n")
 
 
 def test_a_backfill_goes_on_past_a_bad_month(city):

@@ -1,3 +1,4 @@
+import uuid
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -6,7 +7,7 @@ import pytest
 
 from odpipeline.defs.definitions import build_definitions
 from odpipeline.defs.instance import close_dead_runs
-from odpipeline.defs.runner import PROCESS_TAG
+from odpipeline.defs.runner import process_tag
 from odpipeline.simulation.workspace import simulate
 from odpipeline.steps.graph import steps_of
 from odpipeline.workspace import Workspace
@@ -117,11 +118,15 @@ def test_the_sensor_waits_for_files_to_settle_then_asks_for_what_is_stale(tiny):
 
 def test_only_runs_whose_process_is_gone_are_closed(city):
     workspace, instance = Workspace(city.configure().root), dg.DagsterInstance.ephemeral()
+    dead, alive, retry = (str(uuid.uuid4()) for _ in range(3))
     with workspace.scratch:
-        for process in ("gone", workspace.scratch.folder().name):
-            instance.add_run(dg.DagsterRun("month", status=dg.DagsterRunStatus.STARTED, tags={PROCESS_TAG: process}))
+        tags = dict.fromkeys([dead, retry], process_tag(workspace, dead))
+    with workspace.scratch:
+        for run_id, tag in (tags | {alive: process_tag(workspace, alive)}).items():
+            instance.add_run(dg.DagsterRun("month", run_id, status=dg.DagsterRunStatus.STARTED, tags=tag))
         close_dead_runs(instance, workspace)
-    assert {run.tags[PROCESS_TAG] == "gone": run.status.name for run in instance.get_runs()} == {
-        True: "FAILURE",
-        False: "STARTED",
+    assert {run.run_id: run.status.name for run in instance.get_runs()} == {
+        dead: "FAILURE",
+        alive: "STARTED",
+        retry: "STARTED",
     }

@@ -71,6 +71,7 @@ SAME_AS_CLEAN = {
         ".hidden.csv": "not, ours",
         "README.txt": "not ours",
     },
+    "many blank lines first": {"a.csv": ",,\n\n" * 60 + CLEAN},
     "Parquet": {"a.parquet": saved(ROWS.with_columns(pl.col("time").str.to_datetime()), "write_parquet")},
     "JSON Lines": {"a.jsonl": ROWS.rename({"time": "Time"}).write_ndjson() + "\n\n"},
     "one JSON array": {"a.json": json.dumps(ROWS.to_dicts(), indent=2)},
@@ -172,6 +173,7 @@ def test_randomised_addresses_are_left_out_and_counted(city):
     "sensors",
     [
         ("s.csv", "Sensors 2025\nSensor;Name;Latitude;Longitude\n007;North;39,475;-0,375\n\nNA;South;39,465;-0,385\n"),
+        ("data/raw/s.csv", SENSORS),
         ("s.xlsx", saved(pl.read_csv(SENSORS.encode(), schema_overrides={"sensor": pl.String}), "write_excel")),
         ("s.csv", SENSORS + "007,Again,39.475,-0.375\nunused,Twice,39.1,-0.3\nunused,Twice,39.2,-0.3\nnew,Planned,,\n"),
     ],
