@@ -42,10 +42,13 @@ def step_asset(
                 log.debug("Finished %s", step.name, extra={"manifest": manifest, "kept": kept})
         except PipelineError as error:
             raise dg.Failure(str(error), allow_retries=False) from None
-        for other, facts in manifest.remarks.items():
-            context.log_event(dg.AssetObservation(other, partition=month, metadata=metadata.as_metadata(facts)))
+        store = workspace.store(workspace.month(month))
+        for other, remarks in manifest.remarks.items():
+            context.log_event(
+                dg.AssetObservation(other, partition=month, metadata=metadata.remarked(store, other, remarks))
+            )
         return dg.MaterializeResult(
-            metadata=metadata.result_metadata(step, workspace.store(workspace.month(month)), manifest, kept=kept),
+            metadata=metadata.result_metadata(step, store, manifest, kept=kept),
             check_results=metadata.check_results(step, manifest),
             data_version=dg.DataVersion(manifest.version),
         )

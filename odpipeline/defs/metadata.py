@@ -1,5 +1,6 @@
 """What the Dagster UI shows of a step and of its stored result."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import dagster as dg
@@ -36,36 +37,56 @@ def definition_metadata(step: Step) -> dict[str, Any]:
         for column, names in step.column_sources.items()
         if names
     }
-    return {
+    # Only Dagster+ draws column lineage, so it is also given as a table, which every UI shows.
+    derived = pl.DataFrame(
+        {"column": list(sources), "from": [", ".join(step.column_sources[name]) for name in sources]}
+    )
+    lineage = {
+        "dagster/column_lineage": dg.TableColumnLineage(sources),
+        "columns_derived_from": dg.MetadataValue.md(markdown_table(derived)),
+    }
+    tables = {
         "dagster/column_schema": dg.TableSchema(columns),
         "tables": ", ".join(table.name for table in step.tables),
-        **({"dagster/column_lineage": dg.TableColumnLineage(sources)} if sources else {}),
     }
+    return tables | (lineage if sources else {})
 
 
-def as_metadata(facts: dict[str, Any]) -> dict[str, Any]:
+def _values(facts: dict[str, Any]) -> dict[str, Any]:
     return {
         key: dg.MetadataValue.json(value) if isinstance(value, list | dict) else value for key, value in facts.items()
     }
 
 
-def result_metadata(step: Step, store: MonthStore, manifest: Manifest, *, kept: bool) -> dict[str, Any]:
-    files = list(files_behind(store.manifests(), step.name).items())
+def _stored(manifests: Mapping[str, Manifest], name: str) -> dict[str, Any]:
+    manifest, files = manifests[name], list(files_behind(manifests, name).items())
     listed = pl.DataFrame(files[:_MOST_FILES_LISTED], schema=["file", "sha256"], orient="row")
     more = (
         f"\n\nand {len(files) - listed.height:,} more: see `odpipeline lineage`." if len(files) > listed.height else ""
     )
     provenance = {"settings": manifest.inputs.settings, "upstream_versions": manifest.inputs.upstream}
     return {
-        **as_metadata(manifest.facts),
-        **{name: dg.MetadataValue.md(markdown) for name, markdown in manifest.previews.items()},
+        **_values(manifest.facts),
+        **{title: dg.MetadataValue.md(markdown) for title, markdown in manifest.previews.items()},
         "from_files": dg.MetadataValue.md(markdown_table(listed) + more),
-        **as_metadata(provenance | ({"overrides": manifest.overrides} if manifest.overrides else {})),
+        **_values(provenance | ({"overrides": manifest.overrides} if manifest.overrides else {})),
         "computed_in_run": dg.MetadataValue.dagster_run(manifest.run_id),
+    }
+
+
+def result_metadata(step: Step, store: MonthStore, manifest: Manifest, *, kept: bool) -> dict[str, Any]:
+    return {
+        **_stored(store.manifests(), step.name),
         **({"kept": "It was up to date, and was not recomputed."} if kept else {}),
         **({"dagster/partition_row_count": manifest.rows(step.tables[0].name)} if step.tables else {}),
         **{key: value for key, value in definition_metadata(step).items() if key.startswith("dagster/")},
     }
+
+
+def remarked(store: MonthStore, name: str, remarks: dict[str, Any]) -> dict[str, Any]:
+    """The UI shows only a partition's latest event, so a remark repeats what it is about, beside the outcome."""
+    stored = _stored(store.manifests(), name)
+    return {key: stored[key] for key in ("outcome", "accepted") if key in stored} | _values(remarks) | stored
 
 
 def check_results(step: Step, manifest: Manifest) -> list[dg.AssetCheckResult]:

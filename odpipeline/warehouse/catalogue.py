@@ -56,7 +56,7 @@ def _stamp_file(path: Path) -> Path:
 def _add(database: duckdb.DuckDBPyConnection, table: Table, contents: Contents | pl.DataFrame) -> None:
     if isinstance(contents, Contents) and contents.files:
         kind = "TABLE" if contents.rows <= _MOST_ROWS_COPIED and not table.device_level else "VIEW"
-        stored = " UNION ALL ".join(
+        stored = " UNION ALL BY NAME ".join(
             f"SELECT {literal(month)} AS month, * FROM {parquet_source(paths)}"
             for month, paths in contents.files.items()
         )
