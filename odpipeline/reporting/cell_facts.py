@@ -10,6 +10,7 @@ from odpipeline.reporting.disclosure import Journeys
 
 ENDS = ("origin", "destination")
 BAND_HOURS = 3
+_MINUTES_IN_A_MONTH = 32 * 24 * 60
 _LEAST_ROUTED_SHARE = 0.95
 
 
@@ -41,10 +42,13 @@ def cell_facts(cells: Cells, routes: pl.DataFrame | None) -> tuple[pl.DataFrame,
 def journeys_of(transitions: pl.LazyFrame, facts: pl.DataFrame, cells: Cells) -> Journeys:
     slots = cells.month.quarter_hours(cells.settings.tensor.slot_minutes)["slot_start"]
     quarter = (pl.col("departed_at") - cells.month.start).dt.total_minutes() // 15
-    key = [*ENDS, "slot_start"]
+    origin, destination = (pl.col(end).cast(pl.Int64) for end in ENDS)
+    minutes = (pl.col("slot_start") - cells.month.start).dt.total_minutes()
+    key = ((origin * cells.sensors.height + destination) * _MINUTES_IN_A_MONTH + minutes).alias("key")
     placed = (
         transitions.select("device", sensor_numbers(cells.sensors), slot_start=pl.lit(slots).gather(quarter))
-        .join(facts.lazy().select(*key, pl.col("cell_id").cast(pl.Int32)), on=key, maintain_order="left")
+        .select("device", key)
+        .join(facts.lazy().select(key, pl.col("cell_id").cast(pl.Int32)), on="key", maintain_order="left")
         .select("cell_id", "device")
         .collect()
     )

@@ -14,6 +14,8 @@ import polars as pl
 import pyarrow as pa
 from numba import njit
 
+_ROWS_AT_ONCE = 4096
+
 
 class Journeys(NamedTuple):
     """Each transition's cell and device, sorted by device."""
@@ -22,12 +24,21 @@ class Journeys(NamedTuple):
     device: np.ndarray
 
 
+class Counts(NamedTuple):
+    cells: np.ndarray
+    trips: np.ndarray
+    devices: np.ndarray
+    a_cell: np.ndarray
+
+
 class Groups(NamedTuple):
     """`rows` has the keys of each group, and its exact cells, trips and devices, and whether it is `shown`."""
 
     rows: pl.DataFrame
     of_cell: np.ndarray
     keys: tuple[str, ...]
+    a_cell: np.ndarray
+    """One cell of each group."""
 
     @property
     def shown(self) -> pl.DataFrame:
@@ -61,14 +72,15 @@ class Census:
 
         Where the withheld parts could be found by subtraction, the smallest other part is withheld with them.
         """
-        values = self.cells[key].to_numpy().astype(np.int64)
-        values -= values.min()
-        codes = pa.array(parent.of_cell.astype(np.int64) * (values.max() + 1) + values).dictionary_encode()
-        parts = self._grouped(codes.indices.to_numpy(), (*parent.keys, key))
-        of_part = np.empty(parts.rows.height, dtype=np.int64)
-        of_part[parts.of_cell] = parent.of_cell
+        values = self.cells[key].to_numpy()
+        span = int(values.max()) - int(values.min()) + 1
+        combined = np.multiply(parent.of_cell, span, dtype=np.int64)
+        combined += values
+        # A writable copy, since numba would compile its kernels again for a read-only array.
+        parts = self._grouped(pa.array(combined).dictionary_encode().indices.to_numpy().copy(), (*parent.keys, key))
+        of_part = parent.of_cell[parts.a_cell]
         shown = parts.rows["shown"].to_numpy() & parent.rows["shown"].to_numpy()[of_part]
-        exposed = self.exposed(np.where(shown[parts.of_cell], -1, parent.of_cell), parent.rows.height, exact=exact)
+        exposed = self.exposed(np.where(shown, -1, of_part)[parts.of_cell], parent.rows.height, exact=exact)
         covers = np.flatnonzero(shown & exposed[of_part])
         covers = covers[np.argsort(parts.rows["trips"].to_numpy()[covers], kind="stable")]
         shown[covers[np.unique(of_part[covers], return_index=True)[1]]] = False
@@ -77,34 +89,53 @@ class Census:
     def exposed(self, group_of_cell: np.ndarray, groups: int, *, exact: bool = False) -> np.ndarray:
         """The groups that have too few devices, and yet more trips than rounding hides."""
         hidden_below = 1 if exact else rounding_step(self.min_devices)
-        few = self.devices(group_of_cell, groups) < self.min_devices
-        return few & (self._trips(group_of_cell, groups) >= hidden_below)
+        counts = self.count(group_of_cell, groups)
+        return (counts.devices < self.min_devices) & (counts.trips >= hidden_below)
 
-    def devices(self, group_of_cell: np.ndarray, groups: int) -> np.ndarray:
-        """Distinct devices in each group. Cells of group -1 are left out."""
-        if self.journeys is None:
-            return self._trips(group_of_cell, groups)
-        return _distinct_devices(group_of_cell.astype(np.int32)[self.journeys.cell], self.journeys.device, groups)
+    def count(self, group_of_cell: np.ndarray, groups: int) -> Counts:
+        """Cells of group -1 are left out."""
+        group_of_cell = group_of_cell.astype(np.int32, copy=False)
+        cells, trips, a_cell = _sizes(group_of_cell, self._trips, groups)
+        devices = trips if self.journeys is None else _distinct_devices(group_of_cell, *self.journeys, groups)
+        return Counts(cells, trips, devices, a_cell)
 
-    def _trips(self, group_of_cell: np.ndarray, groups: int) -> np.ndarray:
-        return np.bincount(group_of_cell + 1, self.cells["trips"].to_numpy(), groups + 1)[1:].astype(np.int64)
+    @cached_property
+    def _trips(self) -> np.ndarray:
+        return self.cells["trips"].to_numpy().astype(np.int32)
 
     def _grouped(self, of_cell: np.ndarray, keys: tuple[str, ...]) -> Groups:
-        cells = np.bincount(of_cell)
-        a_cell = np.empty(len(cells), dtype=np.int64)
-        a_cell[of_cell] = np.arange(len(of_cell))
-        devices = self.devices(of_cell, len(cells))
-        counts = {"cells": cells, "trips": self._trips(of_cell, len(cells)), "devices": devices}
+        cells, trips, devices, a_cell = self.count(of_cell, int(of_cell.max()) + 1)
         columns = {key: self.cells[key].gather(a_cell) for key in keys}
-        return Groups(pl.DataFrame(columns | counts | {"shown": devices >= self.min_devices}), of_cell, keys)
+        counts = {"cells": cells, "trips": trips, "devices": devices, "shown": devices >= self.min_devices}
+        return Groups(pl.DataFrame(columns | counts), of_cell, keys, a_cell)
 
 
 @njit(cache=True, nogil=True)
-def _distinct_devices(group: np.ndarray, device: np.ndarray, groups: int) -> np.ndarray:
+def _sizes(group_of_cell: np.ndarray, trips: np.ndarray, groups: int) -> np.ndarray:
+    """Each group's cells, its trips and its last cell."""
+    sizes = np.zeros((3, groups), dtype=np.int64)
+    for cell in range(len(trips)):
+        group = group_of_cell[cell]
+        if group >= 0:
+            sizes[0, group] += 1
+            sizes[1, group] += trips[cell]
+            sizes[2, group] = cell
+    return sizes
+
+
+@njit(cache=True, nogil=True)
+def _distinct_devices(group_of_cell: np.ndarray, cell: np.ndarray, device: np.ndarray, groups: int) -> np.ndarray:
     counts = np.zeros(groups, dtype=np.int64)
     latest = np.full(groups, -1, dtype=np.int64)
-    for row in range(len(group)):
-        if group[row] >= 0 and latest[group[row]] != device[row]:
-            latest[group[row]] = device[row]
-            counts[group[row]] += 1
+    looked_up = np.empty(_ROWS_AT_ONCE, dtype=np.int32)
+    for start in range(0, len(cell), _ROWS_AT_ONCE):
+        rows = min(_ROWS_AT_ONCE, len(cell) - start)
+        # In a loop of their own these scattered reads overlap, which makes them several times quicker.
+        for row in range(rows):
+            looked_up[row] = group_of_cell[cell[start + row]]
+        for row in range(rows):
+            group = looked_up[row]
+            if group >= 0 and latest[group] != device[start + row]:
+                latest[group] = device[start + row]
+                counts[group] += 1
     return counts

@@ -46,6 +46,7 @@ def render(results: Results) -> str:
         funnel=_funnel(results),
         silent=silent.sort(-pl.col("day").list.len().cast(pl.Int64), "sensor").head(_MOST_SILENT_SENSORS).to_dicts(),
         days=monthrange(*map(int, results.month.split("-")))[1],
+        decimals={name: _decimals(results.decisions, name) for name in ("entropy", "diversity", "nmi")},
         most_clusters=_MOST_CLUSTERS,
         style=_own("report.css"),
         scripts=scripts,
@@ -82,6 +83,12 @@ def _funnel(results: Results) -> list[Stage]:
         Stage("Cells", results.cells, [("Excluded from clustering as unusual", results.cells - retained)]),
         Stage("Retained cells", retained, []),
     ]
+
+
+def _decimals(decisions: pl.DataFrame, indicator: str) -> int:
+    """Enough to tell each value from its threshold. With thousands of clusters, diversity is 0.9999 and more."""
+    pairs = decisions.select(indicator, f"reference_{indicator}").drop_nulls().rows()
+    return next((n for n in range(3, 10) if all(a == b or f"{a:.{n}f}" != f"{b:.{n}f}" for a, b in pairs)), 10)
 
 
 def _script_data(results: Results) -> dict[str, Any]:

@@ -49,6 +49,7 @@ def learn_rules(traits: Traits, labels: np.ndarray, groups: int, training: np.nd
     )
     by_cell = np.ascontiguousarray(bins.T)
     appeal = np.array([1 if trait.is_plain else _DISCOUNT_UNLESS_PLAIN for trait in traits.each])
+    is_sensor = np.array([trait.kind == "sensor" for trait in traits.each])
     progress = Progress("Learning rules", groups)
     rules: list[Rule] = []
     for group, (own, options) in enumerate(zip(members, candidates, strict=False)):
@@ -60,7 +61,12 @@ def learn_rules(traits: Traits, labels: np.ndarray, groups: int, training: np.nd
         inside = _within(by_cell[own[:_OWN_CELLS_SAMPLED]][:, trait], low, high)
         others = np.array([in_sample(*condition) for condition in conditions]) & _packed(sample_labels != group)
         chosen = _greedy(trait, appeal[trait], inside, len(own), others, len(labels) / len(sample))
-        rules.append([Condition(*conditions[number]) for number in chosen])
+        rule = [Condition(*conditions[number]) for number in chosen]
+        of_one_pair = is_sensor[trait[chosen]].sum() == 2 or inside[:, is_sensor[trait]].all(axis=1).mean() >= 0.5
+        # Of a known pair, "1 trip at 00-03 h" would tell of a flow that may be one person's.
+        rules.append(
+            [part for part in rule if not (of_one_pair and part.low and traits.each[part.trait].is_part_of_day)]
+        )
         progress.reach(group + 1)
     return rules
 

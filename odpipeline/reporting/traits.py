@@ -27,9 +27,13 @@ class Trait(NamedTuple):
     edges: np.ndarray
 
     @property
+    def is_part_of_day(self) -> bool:
+        return self.name in CUT_COLUMNS[1:]
+
+    @property
     def is_plain(self) -> bool:
         """Compass offsets and trips in parts of the day are harder to read than the rest."""
-        return self.name not in CUT_COLUMNS[1:] and not self.name.endswith(("_north_km", "_east_km"))
+        return not self.is_part_of_day and not self.name.endswith(("_north_km", "_east_km"))
 
 
 class Traits(NamedTuple):

@@ -1,10 +1,13 @@
 """The step that describes the clusters, and decides what may be published. The report and exports add no counts."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import polars as pl
 
 from odpipeline.enrichment.variable import Variable
 from odpipeline.markdown import markdown_table
+from odpipeline.mobility.structure import STRUCTURE
 from odpipeline.reporting import families, flows, prototypes
 from odpipeline.reporting.cell_facts import cell_facts, journeys_of, period_names, sensor_ids
 from odpipeline.reporting.disclosure import Census, rounded
@@ -61,57 +64,44 @@ def _profiles(task: Task) -> None:
     variables += [stored.read_variable(task.upstream[epoch_name(name)]) for name in epochs[1:]]
     census, retained, sensors = _census(task, epochs[-1], variables)
     tree = flows.flow_tree(census)
-    in_shown_flow = tree.periods.rows["shown"].to_numpy()[tree.periods.of_cell]
-    is_crowded = pl.col("devices") >= census.min_devices
-    retained = retained.with_columns(showable=is_crowded & pl.Series(in_shown_flow).gather(retained["cell_id"]))
-
-    # Rules can name the user's own variables and the day type. The cells' own columns cover the rest.
-    own_names = {
-        *settings.variables,
-        "day_type",
-        *(["structure"] if isinstance(settings.tensor.structure, list) else []),
-    }
-    traits = traits_of(retained, sensors.height, [variable for variable in variables if variable.name in own_names])
-    profiler = Profiler(census, retained, traits, sensors, tree.pairs.shown)
+    traits = traits_of(retained, sensors.height, [variable for variable in variables if _is_own(variable, settings)])
+    profiler = Profiler(census, retained, traits, sensors, tree, settings.timezone)
     by_family = census.split(census.month, "family")
-    by_cluster = census.split(by_family, "cluster")
-    clusters, family_rows = (
-        profiler.profiles(groups, rhythm_by).join(
-            prototypes.prototypes(retained, key, sensors["name"], settings.timezone), on=key, maintain_order="left"
-        )
-        for groups, key, rhythm_by in ((by_cluster, "cluster", "band"), (by_family, "family", "hour"))
-    )
-    signature = families.signatures(retained, retained["family"].to_numpy() - 1, family_rows.height)
-    family_rows = family_rows.with_columns(
-        families.DISTINCT_NAME, clusters=np.bincount(clusters["family"])[1:], signature=signature
-    )
-    task.write(tables.CLUSTER_PROFILES, clusters)
-    task.write(tables.CLUSTER_FAMILIES, family_rows)
-
     periods = period_names(settings.enrichment.day_period_starts)
-    task.write(tables.PUBLISHED_FLOWS, flows.published_flows(census, tree, periods).with_columns(sensor_ids(sensors)))
-    task.write(tables.EXCLUSION_SHARES, flows.exclusion_shares(census, tree, sensors))
-    levels = {"pairs": tree.pairs.rows, "pair periods": tree.periods.rows}
-    levels |= {
-        "families": family_rows.with_columns(shown="published"),
-        "clusters": clusters.with_columns(shown="published"),
+    # The clusters' rules keep one core busy in Python, while the counting needs none of it.
+    with ThreadPoolExecutor(1) as beside:
+        published = beside.submit(flows.published_flows, census, tree, periods)
+        exclusion = beside.submit(flows.exclusion_shares, census, tree, sensors)
+        of_families = beside.submit(profiler.profiles, by_family, "hour")
+        clusters = profiler.profiles(census.split(by_family, "cluster"), "band")
+    sizes = np.bincount(clusters["family"])[1:]
+    signature = families.signatures(retained, retained["family"].to_numpy() - 1, len(sizes))
+    family_rows = of_families.result().with_columns(families.DISTINCT_NAME, clusters=sizes, signature=signature)
+    levels = {
+        "pairs": tree.pairs.rows,
+        "pair periods": tree.periods.rows,
+        "families": family_rows,
+        "clusters": clusters,
     }
     withheld = suppression(levels, census.min_devices)
-    task.write(tables.SUPPRESSION, withheld)
 
-    task.note(
-        last_accepted=epochs[-1],
-        clusters=clusters.height,
-        families=family_rows.height,
-        min_devices=census.min_devices,
-        published_pairs=withheld["published"][0],
-        withheld_trips=withheld["withheld_trips"][0],
-    )
+    task.write(tables.CLUSTER_PROFILES, clusters.rename({"shown": "published"}))
+    task.write(tables.CLUSTER_FAMILIES, family_rows.rename({"shown": "published"}))
+    task.write(tables.PUBLISHED_FLOWS, published.result().with_columns(sensor_ids(sensors)))
+    task.write(tables.EXCLUSION_SHARES, exclusion.result())
+    task.write(tables.SUPPRESSION, withheld)
+    task.note(last_accepted=epochs[-1], clusters=clusters.height, families=len(sizes), min_devices=census.min_devices)
+    task.note(published_pairs=withheld["published"][0], withheld_trips=withheld["withheld_trips"][0])
     about = rounded(pl.col("trips"), census.min_devices).alias("about_trips")
-    shown = family_rows.filter("published").select(
-        "family", "name", about, "rule", pl.col("precision", "recall").round(2)
-    )
+    shown = family_rows.filter("shown").select("family", "name", about, "rule", pl.col("precision", "recall").round(2))
     task.previews["family_table"] = markdown_table(shown)
+
+
+def _is_own(variable: Variable, settings: Settings) -> bool:
+    """Whether it holds values that a cell's place, time and trips do not already give."""
+    if variable.name == STRUCTURE:
+        return isinstance(settings.tensor.structure, list)
+    return variable.name in (*settings.variables, "day_type")
 
 
 def _census(task: Task, last_epoch: str, variables: list[Variable]) -> tuple[Census, pl.DataFrame, pl.DataFrame]:

@@ -6,6 +6,7 @@ from odpipeline.enrichment.variable import Variable
 from odpipeline.reporting import families, rules
 from odpipeline.reporting.contrasts import contrasts
 from odpipeline.reporting.disclosure import Census, Journeys
+from odpipeline.reporting.flows import flow_tree
 from odpipeline.reporting.profiles import Profiler
 from odpipeline.reporting.prototypes import distances_to_centre
 from odpipeline.reporting.traits import traits_of
@@ -74,17 +75,35 @@ def test_a_rule_does_not_describe_one_device(cells):
     strangers = (cells["origin"] != 0).to_numpy() & (cells["hour"] > 12).to_numpy()
     cluster = commutes | (strangers & (strangers.cumsum() <= 20))
     rows = cells.with_columns(
-        cell_id=np.arange(CELLS), cluster=cluster.astype(np.int64), family=1, trips=1, pair=0, band=pl.lit(0, pl.Int8)
+        cell_id=np.arange(CELLS),
+        cluster=cluster.astype(np.int64),
+        pair=pl.col("origin") * 3 + pl.col("destination"),
+        slot_start=pl.datetime(2025, 5, 1, time_zone="UTC"),
+        **dict.fromkeys(["family", "trips", "devices", "period", "band", "off_centre"], pl.lit(1, pl.Int8)),
     )
     device = np.where(commutes, 0, np.arange(CELLS) + 1)
     order = np.argsort(device, kind="stable")
     census = Census(rows, Journeys(order, device[order]), 16)
-    profiler = Profiler(census, rows, traits_with_rain(cells), pl.DataFrame({"sensor": NAMES, "name": NAMES}), rows[:0])
-    profile = profiler.profiles(census.split(census.split(census.month, "family"), "cluster"), "band").row(
-        1, named=True
-    )
-    assert (profile["published"], profile["rule"]) == (True, "any cell")
+    sensors = pl.DataFrame({"sensor": NAMES, "name": NAMES})
+    profiler = Profiler(census, rows, traits_with_rain(cells), sensors, flow_tree(census), "UTC")
+    profile = profiler.profiles(census.split(census.split(census.month, "family"), "cluster"), "band")
+    profile = profile.row(1, named=True)
+    assert (profile["shown"], profile["rule"]) == (True, "any cell")
     assert "Central" not in str(profile)
+
+
+@pytest.mark.parametrize(
+    ("place", "rule"),
+    [
+        ("origin = 0", "from Central, pair has 4 trips at 00-03 h"),
+        ("origin = 0 AND destination = 1", "from Central, to Docks"),
+    ],
+)
+def test_a_rule_counts_no_trips_in_part_of_a_known_pairs_day(cells, place, rule):
+    labels = cells.select(pl.sql_expr(f"{place} AND trips_00_03 = 4")).to_series().to_numpy().astype(np.int64)
+    traits = traits_with_rain(cells)
+    learnt = rules.learn_rules(traits, labels, 2, np.ones(CELLS, dtype=bool))
+    assert Wording(traits, NAMES, NAMES).describe(learnt[1])["rule"] == rule
 
 
 def test_the_contrast_names_the_trait_that_differs(cells):

@@ -22,10 +22,10 @@ function drawDecisions(decisions) {
   const traces = Object.entries(titles).flatMap(([name, title], panel) => {
     const axis = panel ? panel + 1 : "";
     const domain = [panel * 0.35, panel * 0.35 + 0.3];
-    layout[`xaxis${axis}`] = { domain, nticks: 5, showgrid: false, zeroline: false, ticks: "outside", tickcolor: colour("line") };
+    layout[`xaxis${axis}`] = { domain, nticks: 4, exponentformat: "none", showgrid: false, zeroline: false, ticks: "outside", tickcolor: colour("line") };
     layout.annotations.push({ text: `<b>${title}</b>`, xref: "paper", yref: "paper", x: domain[0], y: 1, xanchor: "left", yanchor: "bottom", showarrow: false });
     const dots = (label, x, marker) => ({
-      name: label, x, y: places, xaxis: `x${axis}`, mode: "markers", marker, showlegend: !panel, hovertemplate: `${label}: %{x:.4f}<extra></extra>`,
+      name: label, x, y: places, xaxis: `x${axis}`, mode: "markers", marker, showlegend: !panel, hovertemplate: `${label}: %{x:.6f}<extra></extra>`,
     });
     const values = (kept) => decisions.map((row) => ((row.epoch !== null) === kept ? row[name] : null));
     return [

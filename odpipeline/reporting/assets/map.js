@@ -1,6 +1,7 @@
 
 const MAP_HEIGHT = 600;
 const WIDEST_LINE = 9;
+const INK_IN_SQUARE_PIXELS = 26000;
 const KM_PER_DEGREE = 111.2;
 
 // Kilometres from the first placed sensor; or, where none is placed, a circle.
@@ -24,12 +25,19 @@ function curve([x0, y0], [x1, y1]) {
   });
 }
 
+// The width of a line per trip: less where many long, busy flows would blot the map.
+function widthPerTrip(flows, pixelsPerUnit) {
+  const length = ({ points }) => pixelsPerUnit * Math.hypot(points[10][0] - points[0][0], points[10][1] - points[0][1]);
+  const ink = flows.reduce((sum, flow) => sum + flow.trips * length(flow), 0);
+  return Math.min(WIDEST_LINE / flows[0]?.trips, INK_IN_SQUARE_PIXELS / ink);
+}
+
 // A trace has one width, so the flows are gathered by theirs.
-function flowTraces(flows, most, shade, opacity) {
-  const widthOf = (flow) => Math.max(1, Math.round((2 * WIDEST_LINE * flow.trips) / most) / 2);
+function flowTraces(flows, scale, shade, opacity) {
+  const widthOf = (flow) => Math.max(0.75, Math.round(4 * scale * flow.trips) / 4);
   const lines = [...new Set(flows.map(widthOf))].reverse().map((width) => {
     const points = flows.filter((flow) => widthOf(flow) === width).flatMap((flow) => [...flow.points, [null, null]]);
-    const faded = opacity * (0.55 + (0.45 * width) / WIDEST_LINE);
+    const faded = opacity * (0.65 + (0.35 * width) / WIDEST_LINE);
     return { x: points.map(([x]) => x), y: points.map(([, y]) => y), mode: "lines", line: { width, color: shade }, opacity: faded, hoverinfo: "skip" };
   });
   const heading = ({ points }) => (Math.atan2(points[6][0] - points[4][0], points[6][1] - points[4][1]) * 180) / Math.PI;
@@ -37,7 +45,7 @@ function flowTraces(flows, most, shade, opacity) {
     x: flows.map((flow) => flow.points[5][0]),
     y: flows.map((flow) => flow.points[5][1]),
     mode: "markers",
-    marker: { symbol: "triangle-up", angle: flows.map(heading), size: flows.map((flow) => 4 + 1.4 * widthOf(flow)), color: shade, opacity: 0.8 * opacity, line: { width: 0 } },
+    marker: { symbol: "triangle-up", angle: flows.map(heading), size: flows.map((flow) => 5 + 1.3 * widthOf(flow)), color: shade, opacity: 0.8 * opacity, line: { width: 0 } },
     hovertext: flows.map((flow) => `${plain(flow.name)}<br>${flow.words}`),
     hoverinfo: "text",
   };
@@ -107,18 +115,13 @@ function startMap(data) {
       ? `${number(listed.length)} of ${number(published)} published flows. The busiest:`
       : "No flow of this selection is busy enough to be published.";
     const row = (flow) => element("tr", {}, element("td", {}, flow.name), element("td", { className: "n" }, flow.figure));
-    byId("map-list").replaceChildren(...listed.slice(0, 12).map(row));
+    byId("map-list").replaceChildren(...listed.slice(0, 10).map(row));
   }
 
   function draw() {
     const listed = flowsOf(family.value);
     const isOneFamily = !["all", "0"].includes(family.value);
     const [flows, behind] = [listed, isOneFamily && excluded.checked ? flowsOf("0") : []].map((all) => all.filter((flow) => flow.points));
-    const layers = [
-      ...flowTraces(behind, behind[0]?.trips, colour("orange"), 0.25),
-      ...flowTraces(flows.filter((flow) => flow.isExcluded), flows[0]?.trips, colour("orange"), 0.9),
-      ...flowTraces(flows.filter((flow) => !flow.isExcluded), flows[0]?.trips, colour("blue"), 0.9),
-    ];
     const dots = {
       x: placed.map((sensor) => sensor.at[0]),
       y: placed.map((sensor) => sensor.at[1]),
@@ -139,6 +142,12 @@ function startMap(data) {
     const endsOf = (some) => some.flatMap((flow) => flow.ends);
     const places = [...leaders.map((sensor) => sensor.place), ...endsOf(flows)];
     const frame = frameOf([...places, ...endsOf(behind)], positions);
+    const scale = widthPerTrip(flows, frame.pixelsPerUnit);
+    const layers = [
+      ...flowTraces(behind, widthPerTrip(behind, frame.pixelsPerUnit), colour("orange"), 0.3),
+      ...flowTraces(flows.filter((flow) => flow.isExcluded), scale, colour("orange"), 0.9),
+      ...flowTraces(flows.filter((flow) => !flow.isExcluded), scale, colour("blue"), 0.9),
+    ];
     describe(listed);
     return plot("map-chart", [...layers, rings, dots, ...(placed[0].lat === null ? [] : [scaleBar(frame)])], {
       height: MAP_HEIGHT,
