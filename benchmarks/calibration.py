@@ -59,8 +59,8 @@ class Trials:
             "weather, a random walk": partial(self._weather, 1.0),
         }
 
-    def planted(self) -> dict[str, Draw]:
-        return {f"planted by {name}": partial(self._planted, units) for name, units in self.levels.items()}
+    def planted(self, reference: np.ndarray) -> dict[str, Draw]:
+        return {f"planted by {name}": partial(_planted, units, reference) for name, units in self.levels.items()}
 
     def escapes(self, draw: Draw, reference: np.ndarray, trials: int) -> int:
         """A trial stops as soon as its verdict is settled, which for most takes a few permutations."""
@@ -91,12 +91,13 @@ class Trials:
         series = _autocorrelated(correlation, hours.max() + 1, rng)
         return _variable(slots, series[hours] / series.std() + np.sin(hours * np.pi / 12))
 
-    def _planted(self, units: Units, rng: np.random.Generator) -> Variable:
-        """How busy the unit's flows are, under noise of half that spread."""
-        busy = np.log(self.cells.rows["trips_00_24"].to_numpy())
-        of_cell = units.of_cell.reshape(len(busy), -1)
-        means = np.bincount(of_cell.ravel(), np.repeat(busy, of_cell.shape[1])) / np.bincount(of_cell.ravel())
-        return _variable(units, means + rng.normal(scale=means.std() / 2, size=len(means)))
+
+def _planted(units: Units, reference: np.ndarray, rng: np.random.Generator) -> Variable:
+    """Each cluster has a random score, and each unit the mean of its cells' scores, under noise of half that spread."""
+    scores = rng.normal(size=reference.max() + 1)[reference]
+    of_cell = units.of_cell.reshape(len(scores), -1)
+    means = np.bincount(of_cell.ravel(), np.repeat(scores, of_cell.shape[1])) / np.bincount(of_cell.ravel())
+    return _variable(units, means + rng.normal(scale=means.std() / 2, size=len(means)))
 
 
 def _variable(units: Units, values: np.ndarray) -> Variable:
@@ -120,11 +121,13 @@ def main() -> None:
     parser.add_argument("--only", default="", help="only the variables whose names hold this text")
     given = parser.parse_args()
     month = Trials(given.workspace, given.month)
-    print(f"{month.cells.rows.height:,} retained cells. Escapes against Epoch 0, then the last accepted epoch:")
-    for draws, trials in (month.random(), given.trials), (month.planted(), max(given.trials // 10, 1)):
-        for name in filter(lambda name: given.only in name, draws):
-            counts = [month.escapes(draws[name], month.references[end], trials) for end in (0, -1)]
-            print(f"{name:<38}{counts[0] / trials:>7.1%}{counts[1] / trials:>7.1%}  of {trials:,}", flush=True)
+    references = month.references[0], month.references[-1]
+    for reference, heading in zip(references, ("Epoch 0", "The last accepted epoch"), strict=True):
+        print(f"{heading}, on {month.cells.rows.height:,} retained cells")
+        for draws, trials in (month.random(), given.trials), (month.planted(reference), max(given.trials // 10, 1)):
+            for name in filter(lambda name: given.only in name, draws):
+                escaped = month.escapes(draws[name], reference, trials)
+                print(f"  {name:<38}{escaped / trials:>7.1%} of {trials:,}", flush=True)
 
 
 if __name__ == "__main__":

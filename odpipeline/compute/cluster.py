@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from importlib.metadata import version
+from queue import Empty, SimpleQueue
 from typing import Any
 
 import dask
-from distributed import Client, Future, KilledWorker, wait
+from distributed import Client, Future, KilledWorker
 from distributed.comm import CommClosedError
 
 from odpipeline.compute.jobs import Job
@@ -54,10 +55,13 @@ class DaskCompute:
             self._submit("fit", _work_under, release, job.work, *map(self._shared, job.inputs)): position
             for position, job in enumerate(jobs)
         }
+        ended: SimpleQueue[Future] = SimpleQueue()
+        for future in running:
+            future.add_done_callback(ended.put)
         while running:
-            for future in self._next_finished(list(running)):
-                yield running.pop(future), future.result()
-                future.release()
+            future = self._next_of(ended)
+            yield running.pop(future), future.result()
+            future.release()
 
     def _submit(self, kind: str, *call: Any) -> Future:
         # Keys are never derived from the arguments, so that no two runs can share a task.
@@ -70,12 +74,12 @@ class DaskCompute:
                 self._sent[id(value)] = value, self._submit("input", pickle.loads, pickle.dumps(value))
         return self._sent[id(value)][1]
 
-    def _next_finished(self, futures: list[Future]) -> set[Future]:
+    def _next_of(self, ended: SimpleQueue[Future]) -> Future:
         last_seen, warned = time.monotonic(), False
         while True:
             try:
-                return wait(futures, _SECONDS_BETWEEN_LOOKS, "FIRST_COMPLETED").done
-            except TimeoutError:
+                return ended.get(timeout=_SECONDS_BETWEEN_LOOKS)
+            except Empty:
                 if self._client.status != "running":
                     raise CommClosedError from None
             if self._client.nthreads():

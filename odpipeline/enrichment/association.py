@@ -1,7 +1,7 @@
 """How much of a variable a partition explains, and whether luck would do as well."""
 
 from collections.abc import Iterator
-from itertools import chain, islice, repeat
+from itertools import chain, count, islice, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -83,7 +83,7 @@ def _across_cells(
     ring = rng.permutation(cells)
     labels, twice = labels[ring].astype(np.int32), np.tile(variable.units[ring, 0].astype(np.int32), 2)
     squares, once = variable.cells_per_unit() @ table**2, np.ones(cells, np.int32)
-    for turn in chain([0], map(rng.integers, repeat(cells))):
+    for turn in chain([0], (int(rng.integers(cells)) for _ in count())):
         yield _Moments(_cluster_sums(labels, twice[turn : turn + cells], once, table, clusters), squares)
 
 

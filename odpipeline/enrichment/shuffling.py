@@ -76,31 +76,42 @@ def _pair_order(reverse: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def day_orders(daily: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """Endless random orders of the days in which `daily` changes no more from one day to the next than it really does.
+    """Endless random orders of the days, in which `daily` neither jumps nor zigzags more than it really does.
 
     Weather comes in spells and so does travel, and two slow series line up by luck far more often than a free
     permutation suggests.
     """
     days = len(daily)
-    # A last, imaginary day at no distance from any other closes the month into a ring.
-    gaps = np.zeros((days + 1, days + 1))
+    # Two imaginary days, at no distance from any other, close the month into a ring.
+    gaps = np.zeros((days + 2, days + 2))
     gaps[:days, :days] = ((daily[:, None] - daily) ** 2).sum(axis=2)
-    order, slack = np.arange(days + 1), 1e-9 * gaps.max()
+
+    def wander(order: np.ndarray, slack: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        order, slack = order.copy(), slack.copy()
+        _reverse_stretches(gaps, rng.integers(days, size=(_REVERSALS_PER_DAY * days, 2)), order, slack)
+        return order, slack
+
+    # Every draw sets out from one hub, as far from it as the real order is, so that a slow walk cannot favour that.
+    hub = wander(np.arange(days + 2), np.full(2, 1e-9 * gaps.max()))
     while True:
-        slack = _reverse_stretches(gaps, rng.integers(days, size=(_REVERSALS_PER_DAY * days, 2)), order, slack)
-        yield order[:days].copy()
+        yield wander(*hub)[0][:days]
 
 
 @kernel
-def _reverse_stretches(gaps: np.ndarray, stretches: np.ndarray, order: np.ndarray, slack: float) -> float:
-    """Reverses each stretch of days in turn, unless that would add more roughness than `slack` has left."""
+def _reverse_stretches(gaps: np.ndarray, stretches: np.ndarray, order: np.ndarray, slack: np.ndarray) -> None:
+    """Reverses each stretch of days in turn, unless its squared first or second differences would exceed `slack`."""
     for move in range(len(stretches)):
         first, last = min(stretches[move, 0], stretches[move, 1]), max(stretches[move, 0], stretches[move, 1])
-        before, after = order[first - 1], order[last + 1]
-        added = gaps[before, order[last]] + gaps[order[first], after]
-        added -= gaps[before, order[first]] + gaps[order[last], after]
-        if added <= slack:
-            slack -= added
+        if first == last:
+            continue
+        head, tail, before, after = order[first], order[last], order[first - 1], order[last + 1]
+        second, penultimate, earlier, later = order[first + 1], order[last - 1], order[first - 2], order[last + 2]
+        jumps = gaps[before, tail] + gaps[head, after] - gaps[before, head] - gaps[tail, after]
+        two_apart = gaps[earlier, tail] + gaps[before, penultimate] + gaps[second, after] + gaps[head, later]
+        two_apart -= gaps[earlier, head] + gaps[before, second] + gaps[penultimate, after] + gaps[tail, later]
+        zigzags = 4 * jumps - two_apart
+        if jumps <= slack[0] and zigzags <= slack[1]:
+            slack[0] -= jumps
+            slack[1] -= zigzags
             for offset in range((last - first + 1) // 2):
                 order[first + offset], order[last - offset] = order[last - offset], order[first + offset]
-    return slack

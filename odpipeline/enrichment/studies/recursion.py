@@ -22,7 +22,7 @@ def study_recursion(mask: Mask, options: Recursion, compute: Compute, finished: 
     rounds: list[dict[str, Any]] = []
     stopped = None
     while stopped is None:
-        depth, cells, k, share = len(rounds) + 1, len(left), 0, 0.0
+        depth, cells, k, share, largest = len(rounds) + 1, len(left), 0, 0.0, 0.0
         if cells < 2 * size:
             stopped = f"too few cells are left for two groups of {size:,}"
         else:
@@ -31,6 +31,7 @@ def study_recursion(mask: Mask, options: Recursion, compute: Compute, finished: 
             labels = of_unit[structure.units[:, 0]]
             found = labels >= 0
             k, share = cluster_count(labels), float(found.mean())
+            largest = np.bincount(labels[found], minlength=1).max() / cells
             stopped = _why_discarded(k, share, options)
         if stopped is None:
             kept = pl.DataFrame({"cell_id": left[found], "depth": depth, "label": labels[found]})
@@ -38,8 +39,8 @@ def study_recursion(mask: Mask, options: Recursion, compute: Compute, finished: 
             left = left[~found]
             stopped = "max_depth was reached" if depth == options.max_depth else None
         rounds.append(
-            {"depth": depth, "cells": cells, "k": k, "recovered_share": share, "stopped": stopped}
-            | {"excluded_share_of_cells": len(left) / len(mask.labels)}
+            {"depth": depth, "cells": cells, "k": k, "recovered_share": share, "largest_group_share": largest}
+            | {"stopped": stopped, "excluded_share_of_cells": len(left) / len(mask.labels)}
             | {"excluded_share_of_trips": mask.trips[left].sum() / mask.trips.sum()}
         )
     summary, labelled = RECURSION_SUMMARY.from_rows(rounds), pl.concat(recovered)
@@ -49,6 +50,11 @@ def study_recursion(mask: Mask, options: Recursion, compute: Compute, finished: 
         f"would leave {last['excluded_share_of_cells']:.0%} of cells and {last['excluded_share_of_trips']:.0%} of "
         f"trips excluded. It stopped at round {last['depth']}: {stopped}."
     )
+    if (
+        labelled.height
+        and (largest := labelled.group_by("depth", "label").len()["len"].to_numpy().max()) > excluded / 2
+    ):
+        words += f" One group holds {largest / excluded:.0%} of those cells, so it says little about them."
     return Findings(words, {RECURSION_SUMMARY: summary, RECURSION_LABELS: labelled})
 
 

@@ -140,6 +140,7 @@ RECURSION_SUMMARY = Table(
         count("cells", "Cells still excluded when the round began."),
         count("k", "Clusters found among them."),
         share("recovered_share", "The share of those cells that the clusters hold."),
+        share("largest_group_share", "The share of those cells that the largest cluster holds."),
         share("excluded_share_of_cells", "The share of the month's cells still excluded afterwards."),
         share("excluded_share_of_trips", "The trips in those cells."),
         text("stopped", "On the last round, why it is the last.", nullable=True),
