@@ -9,6 +9,7 @@ import psutil
 
 from odpipeline import durable
 from odpipeline.defs.runner import PROCESS_TAG
+from odpipeline.errors import PipelineError
 from odpipeline.workspace import Workspace
 
 KILLED_TAG = "odpipeline/killed"
@@ -37,7 +38,13 @@ def prepare_home(workspace: Workspace) -> Path:
 def open_instance(workspace: Workspace) -> dg.DagsterInstance:
     # Two first runs would otherwise both create Dagster's tables.
     with workspace.lock("dagster"):
-        return dg.DagsterInstance.from_config(str(prepare_home(workspace)))
+        home = prepare_home(workspace)
+        try:
+            return dg.DagsterInstance.from_config(str(home))
+        except Exception as error:  # noqa: BLE001  (each storage driver has exceptions of its own)
+            raise PipelineError(
+                f"Dagster's storage, as {home / 'dagster.yaml'} sets it, cannot be opened: {error}"
+            ) from None
 
 
 def close_dead_runs(instance: dg.DagsterInstance, workspace: Workspace) -> None:
