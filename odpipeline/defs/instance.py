@@ -42,8 +42,9 @@ def open_instance(workspace: Workspace) -> dg.DagsterInstance:
         try:
             return dg.DagsterInstance.from_config(str(home))
         except Exception as error:  # noqa: BLE001  (each storage driver has exceptions of its own)
+            cause = str(error).partition("Stack Trace")[0].strip()
             raise PipelineError(
-                f"Dagster's storage, as {home / 'dagster.yaml'} sets it, cannot be opened: {error}"
+                f"Dagster's storage, as {home / 'dagster.yaml'} sets it, cannot be opened: {cause}"
             ) from None
 
 
