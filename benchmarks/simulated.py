@@ -20,7 +20,7 @@ class _City(NamedTuple):
 
 
 def standardised(x: np.ndarray) -> np.ndarray:
-    x = x[:, x.std(axis=0) > 0]
+    x = x[:, np.ptp(x, axis=0) > 0]
     return np.ascontiguousarray((x - x.mean(axis=0)) / x.std(axis=0))
 
 
