@@ -18,6 +18,6 @@ class Progress:
 
     def reach(self, done: int) -> None:
         now = time.monotonic()
-        if now - self._last_report >= _SECONDS_BETWEEN_REPORTS:
+        if done < self._total and now - self._last_report >= _SECONDS_BETWEEN_REPORTS:
             self._last_report = now
             log.info("%s: %s of %s", self._stage, f"{done:,}", f"{self._total:,}")
