@@ -1,7 +1,10 @@
 """The workspace's own Dagster instance, which the command line and the UI share."""
 
 import os
+import shutil
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import dagster as dg
@@ -14,6 +17,7 @@ from odpipeline.workspace import Workspace
 
 KILLED_TAG = "odpipeline/killed"
 _GIB_PER_RUN = 8
+_BYTES_LEFT_ON_A_FULL_DISK = 2_000_000
 _SECONDS_TO_START = 600
 _IN_PROGRESS = [getattr(dg.DagsterRunStatus, name) for name in ("NOT_STARTED", "STARTING", "STARTED", "CANCELING")]
 
@@ -35,17 +39,28 @@ def prepare_home(workspace: Workspace) -> Path:
     return workspace.dagster_home
 
 
+@contextmanager
+def storage_failures_explained(workspace: Workspace) -> Iterator[None]:
+    try:
+        yield
+    except PipelineError:
+        raise
+    except Exception as error:  # noqa: BLE001  (each storage driver has exceptions of its own)
+        home = workspace.dagster_home
+        cause = str(error).partition("Stack Trace")[0].partition("[SQL")[0].strip()
+        if shutil.disk_usage(home).free < _BYTES_LEFT_ON_A_FULL_DISK:
+            cause = "No space left on device"
+        raise PipelineError(
+            f"Dagster's storage, as {home / 'dagster.yaml'} sets it, failed: {cause}. Earlier results are as they were."
+        ) from None
+
+
 def open_instance(workspace: Workspace) -> dg.DagsterInstance:
     # Two first runs would otherwise both create Dagster's tables.
     with workspace.lock("dagster"):
         home = prepare_home(workspace)
-        try:
+        with storage_failures_explained(workspace):
             return dg.DagsterInstance.from_config(str(home))
-        except Exception as error:  # noqa: BLE001  (each storage driver has exceptions of its own)
-            cause = str(error).partition("Stack Trace")[0].strip()
-            raise PipelineError(
-                f"Dagster's storage, as {home / 'dagster.yaml'} sets it, cannot be opened: {cause}"
-            ) from None
 
 
 def close_dead_runs(instance: dg.DagsterInstance, workspace: Workspace) -> None:

@@ -8,7 +8,7 @@ from functools import cached_property
 import dagster as dg
 
 from odpipeline.defs.definitions import MONTH_JOB, STUDIES_JOB, build_definitions
-from odpipeline.defs.instance import close_dead_runs, open_instance
+from odpipeline.defs.instance import close_dead_runs, open_instance, storage_failures_explained
 from odpipeline.defs.runner import process_tag, run_config
 from odpipeline.errors import PipelineError
 from odpipeline.months import Month
@@ -31,18 +31,22 @@ class Launcher:
         steps = steps_of(self._workspace.settings)
         for job, on_demand in ((MONTH_JOB, False), (STUDIES_JOB, True)):
             if chosen := [dg.AssetKey(name) for name in names if steps[name].on_demand == on_demand]:
-                run_id = str(uuid.uuid4())
-                result = self._definitions.resolve_job_def(job).execute_in_process(
-                    run_config=run_config(keep_fresh=True, force=force) | _SILENT,
-                    instance=self._instance,
-                    partition_key=month.key,
-                    asset_selection=chosen,
-                    raise_on_error=False,
-                    run_id=run_id,
-                    tags=process_tag(self._workspace, run_id),
-                )
-                if not result.success:
-                    raise _failure(result)
+                self._run(self._definitions.resolve_job_def(job), month, chosen, force)
+
+    def _run(self, job: dg.JobDefinition, month: Month, assets: list[dg.AssetKey], force: bool) -> None:
+        run_id = str(uuid.uuid4())
+        with storage_failures_explained(self._workspace):
+            result = job.execute_in_process(
+                run_config=run_config(keep_fresh=True, force=force) | _SILENT,
+                instance=self._instance,
+                partition_key=month.key,
+                asset_selection=assets,
+                raise_on_error=False,
+                run_id=run_id,
+                tags=process_tag(self._workspace, run_id),
+            )
+        if not result.success:
+            raise _failure(result)
 
 
 def _failure(result: dg.ExecuteInProcessResult) -> BaseException:
@@ -63,5 +67,6 @@ def _failure(result: dg.ExecuteInProcessResult) -> BaseException:
 @contextmanager
 def launcher(workspace: Workspace) -> Iterator[Launcher]:
     with open_instance(workspace) as instance:
-        close_dead_runs(instance, workspace)
+        with storage_failures_explained(workspace):
+            close_dead_runs(instance, workspace)
         yield Launcher(workspace, instance)
