@@ -8,22 +8,20 @@ from odpipeline.cli.console import showing_progress
 from odpipeline.collection.collector import collect
 from odpipeline.errors import PipelineError
 from odpipeline.settings.inputs import Source
-from odpipeline.sources.files import UnreadableFileError, would_find
-from odpipeline.sources.headers import FAULT
+from odpipeline.sources.files import would_find
+from odpipeline.sources.headers import FAULT, LINE
 from odpipeline.sources.payloads import extract, field_paths, top_level_keys
 from odpipeline.sources.records import source_fields, typed_records
 from odpipeline.workspace import Workspace
 
 
-def why_unusable(payload: bytes, source: Source, zone: str) -> str | None:
-    """Judges a message by the reader that will later read it. It is usable if any of its rows is."""
-    message = pl.DataFrame({"number": [1], "text": [payload.decode()]})
-    paths = field_paths(source_fields(source), source.preset, top_level_keys(message))
-    try:
-        faults = typed_records(extract(message, paths, source.preset), source, zone, source.date_order)[FAULT]
-    except UnreadableFileError as error:
-        return str(error)
-    return None if faults.is_empty() or faults.has_nulls() else faults[0]
+def why_unusable(payloads: list[bytes], source: Source, zone: str) -> list[str | None]:
+    """Judges messages by the reader that will later read them. One is usable unless all its rows are faulty."""
+    messages = pl.DataFrame({"text": [payload.decode() for payload in payloads]}).with_row_index("number")
+    paths = field_paths(source_fields(source), source.preset, top_level_keys(messages))
+    records = typed_records(extract(messages, paths, source.preset), source, zone, source.date_order)
+    faults = dict(records.filter(~pl.col(FAULT).has_nulls().over(LINE)).select(LINE, FAULT).iter_rows())
+    return [faults.get(number) for number in range(len(payloads))]
 
 
 def collect_feed(workspace: Workspace) -> None:
@@ -42,6 +40,6 @@ def collect_feed(workspace: Workspace) -> None:
         collect(
             folder=root / feed.folder,
             ca_file=root / feed.ca_file if feed.ca_file else None,
-            accept=lambda payload: why_unusable(payload, settings.source, settings.timezone),
+            accept=lambda payloads: why_unusable(payloads, settings.source, settings.timezone),
             **feed.model_dump(exclude={"folder", "ca_file"}),
         )

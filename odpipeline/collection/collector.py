@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
-from odpipeline.collection.messages import Accept, as_line
+from odpipeline.collection.messages import Accept, as_lines
 from odpipeline.collection.spool import OPEN_FOLDER, Spool, create_folder
 from odpipeline.errors import PipelineError
 from odpipeline.progress import log
@@ -41,7 +41,7 @@ def collect(
 ) -> None:
     """Runs until `stop` is set or, on the main thread, until SIGTERM or Ctrl-C.
 
-    `accept` is given each payload as compact JSON, and returns None or the reason to set it aside.
+    `accept` is given payloads as compact JSON.
     A broker that fails at the start is an error. One that fails later is retried for ever.
     """
     if find_spec("paho") is None:
@@ -76,7 +76,7 @@ def _land(subscription: "Subscription", landed: Spool, set_aside: Spool, accept:
     reported_at = time.monotonic()
     for _ in _staying_connected(subscription, stop):
         messages = subscription.receive()
-        lines = [as_line(message.topic, bytes(message.payload), accept) for message in messages]
+        lines = as_lines([(message.topic, bytes(message.payload)) for message in messages], accept)
         # Also with no lines, because that is when an idle file gets closed.
         landed.append([line.text for line in lines if line.usable])
         set_aside.append([line.text for line in lines if not line.usable])

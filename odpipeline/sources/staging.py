@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 from pydantic import BaseModel
 
+from odpipeline.progress import Progress
 from odpipeline.settings.inputs import DateOrder, Source
 from odpipeline.sources.files import UnreadableFileError
 from odpipeline.sources.headers import FAULT, LINE
@@ -34,8 +35,11 @@ def stage_file(
     summaries = []
     last_time = None
     unplaced = []
+    progress = Progress(f"Reading {path.name}, line")
     for number, batch in enumerate(read_batches(path, source_fields(source), source.preset)):
         records = typed_records(batch, source, zone, order)
+        if records.height:
+            progress.reach(records[LINE][-1])
         readable = records.filter(pl.col(FAULT).is_null()) if records[FAULT].count() else records
         if readable.height:
             readable.drop(LINE, FAULT, CLOCK_CHANGE).write_parquet(folder / f"{number}.parquet", compression="lz4")

@@ -25,7 +25,7 @@ folder, port, ca_file, largest_file = sys.argv[1:]
 resource.setrlimit(resource.RLIMIT_FSIZE, (int(largest_file),) * 2)
 logging.basicConfig(level=logging.DEBUG)
 collect(folder=pathlib.Path(folder), host="127.0.0.1", port=int(port), topics=["sensors/#"], client_id="test",
-        tls=True, ca_file=pathlib.Path(ca_file), accept=accept)
+        tls=True, ca_file=pathlib.Path(ca_file), accept=lambda payloads: list(map(accept, payloads)))
 """
 
 
@@ -46,7 +46,9 @@ def collect_once(folder, port, **changes):
     stop = threading.Event()
     stop.set()
     settings = {"host": "127.0.0.1", "topics": ["sensors/#"], "client_id": "test", "tls": True, "ca_file": None}
-    collector.collect(folder=folder, port=port, accept=lambda _: None, stop=stop, **settings | changes)
+    collector.collect(
+        folder=folder, port=port, accept=lambda payloads: [None] * len(payloads), stop=stop, **settings | changes
+    )
 
 
 @pytest.fixture

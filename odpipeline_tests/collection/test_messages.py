@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from odpipeline.collection.messages import as_line
+from odpipeline.collection.messages import as_lines
 
 TEXT = st.text(' \t\n"\\uad8é😀')
 JSON = st.recursive(
@@ -15,6 +15,10 @@ JSON = st.recursive(
 
 def accept_all(_payload):
     return None
+
+
+def as_line(topic, payload, accept):
+    return as_lines([(topic, payload)], lambda payloads: list(map(accept, payloads)))[0]
 
 
 @settings(max_examples=50, derandomize=True, deadline=None, database=None)
@@ -46,3 +50,9 @@ def test_binary_payloads_are_kept_as_base64():
 def test_a_shape_that_trips_the_check_does_not_stop_the_feed():
     line = as_line("topic", b"[]", lambda payload: json.loads(payload)["device"])
     assert json.loads(line.text)["reason"] == "unexpected shape (TypeError)"
+
+
+def test_one_such_shape_costs_its_batch_nothing_else():
+    messages = [("topic", payload) for payload in (b'{"fault":null}', b"[]", b"{", b'{"fault":"x"}', b'{"fault":null}')]
+    lines = as_lines(messages, lambda payloads: [json.loads(payload)["fault"] for payload in payloads])
+    assert [line.usable for line in lines] == [True, False, False, False, True]

@@ -93,11 +93,19 @@ def test_uplinks_become_transitions_and_bad_lines_are_located(city):
 
 
 def test_the_collector_accepts_what_the_reader_can_use():
-    def verdict(message):
-        return why_unusable(json.dumps(message).encode(), Source(path="x", preset="things-stack"), "UTC")
-
-    assert verdict(things_stack({"macs": ["a"]})) is None
-    assert verdict(things_stack({"macs": []})) is None
-    assert "device" in verdict(things_stack({"wifi": 12}))
-    assert "time" in verdict(things_stack({"macs": ["a"]}, received="never"))
-    assert verdict(5) is not None
+    messages = [
+        things_stack({"macs": ["a", ""]}),
+        things_stack({"macs": []}),
+        things_stack({"wifi": 12}),
+        things_stack({"macs": ["a"]}, received="never"),
+        5,
+    ]
+    payloads = [json.dumps(message).encode() for message in messages]
+    no_device, no_time = (f"its {field} is empty or unreadable" for field in ("device", "time"))
+    assert why_unusable(payloads, Source(path="x", preset="things-stack"), "UTC") == [
+        None,
+        None,
+        no_device,
+        no_time,
+        no_device,
+    ]
