@@ -40,7 +40,8 @@ def test_nothing_is_lost_or_counted_twice_across_a_kill_and_a_broker_restart(cit
             wait_until(lambda: len(written()) == 600)
         finally:
             second.send_signal(signal.SIGTERM)
-    assert second.returncode == 0
+            output = second.communicate(timeout=60)[0]
+    assert second.returncode == 0 and "d299" not in output and broker.password not in output
 
     city.compute("transitions")
     assert city.sql("SELECT origin, destination, duration_s, count(*) FROM transitions GROUP BY ALL") == [
