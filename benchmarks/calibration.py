@@ -1,6 +1,6 @@
 """How often random variables escape the verdict `chance`, and how often planted effects do.
 
-    python -m benchmarks.calibration WORKSPACE [--month 2025-05] [--trials 1000]
+    python -m benchmarks.calibration WORKSPACE [--month 2025-05] [--trials 1000] [--planted 0.2]
 
 The month must have been run. Each variable is tested against Epoch 0 and against the last accepted epoch.
 """
@@ -59,15 +59,14 @@ class Trials:
             "weather, a random walk": partial(self._weather, 1.0),
         }
 
-    def planted(self, reference: np.ndarray) -> dict[str, Draw]:
-        return {f"planted by {name}": partial(_planted, units, reference) for name, units in self.levels.items()}
-
-    def escapes(self, draw: Draw, reference: np.ndarray, trials: int) -> int:
+    def escapes(self, draw: Draw, reference: np.ndarray, trials: int, planted_share: float = 0) -> int:
         """A trial stops as soon as its verdict is settled, which for most takes a few permutations."""
         options, escaped = Evidence(), 0
         fatal = int(options.significance * (options.permutations + 1))
         for trial in range(trials):
-            shares = explained_shares(draw(np.random.default_rng(trial)), reference, trial, self.ends)
+            rng = np.random.default_rng(trial)
+            variable = draw(rng)
+            shares = explained_shares(variable, _planted(variable, reference, planted_share, rng), trial, self.ends)
             as_high = filter(partial(reaches, real=next(shares)), islice(shares, options.permutations))
             escaped += len(list(islice(as_high, fatal))) < fatal
         return escaped
@@ -92,12 +91,10 @@ class Trials:
         return _variable(slots, series[hours] / series.std() + np.sin(hours * np.pi / 12))
 
 
-def _planted(units: Units, reference: np.ndarray, rng: np.random.Generator) -> Variable:
-    """Each cluster has a random score, and each unit the mean of its cells' scores, under noise of half that spread."""
-    scores = rng.normal(size=reference.max() + 1)[reference]
-    of_cell = units.of_cell.reshape(len(scores), -1)
-    means = np.bincount(of_cell.ravel(), np.repeat(scores, of_cell.shape[1])) / np.bincount(of_cell.ravel())
-    return _variable(units, means + rng.normal(scale=means.std() / 2, size=len(means)))
+def _planted(variable: Variable, reference: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """The partition if that share of the cells went to one of two new clusters, as their value is high or low."""
+    values = variable.values()[:, 0]
+    return np.where(rng.random(len(values)) < share, reference.max() + 1 + (values > values.mean()), reference)
 
 
 def _variable(units: Units, values: np.ndarray) -> Variable:
@@ -117,17 +114,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("workspace", type=Path)
     parser.add_argument("--month")
-    parser.add_argument("--trials", type=int, default=1000, help="for each random variable; a tenth for planted ones")
-    parser.add_argument("--only", default="", help="only the variables whose names hold this text")
+    parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--planted", type=float, default=0, help="the share of cells whose cluster the variable sets")
     given = parser.parse_args()
     month = Trials(given.workspace, given.month)
-    references = month.references[0], month.references[-1]
-    for reference, heading in zip(references, ("Epoch 0", "The last accepted epoch"), strict=True):
-        print(f"{heading}, on {month.cells.rows.height:,} retained cells")
-        for draws, trials in (month.random(), given.trials), (month.planted(reference), max(given.trials // 10, 1)):
-            for name in filter(lambda name: given.only in name, draws):
-                escaped = month.escapes(draws[name], reference, trials)
-                print(f"  {name:<38}{escaped / trials:>7.1%} of {trials:,}", flush=True)
+    print(f"Escapes in {given.trials:,} trials, against Epoch 0 and against the last accepted epoch")
+    for name, draw in month.random().items():
+        first, last = (month.escapes(draw, month.references[end], given.trials, given.planted) for end in (0, -1))
+        print(f"{name:<38}{first / given.trials:>7.1%}{last / given.trials:>7.1%}", flush=True)
 
 
 if __name__ == "__main__":

@@ -85,19 +85,15 @@ def test_random_variables_rarely_escape_at_any_level(month):
     assert 4 <= sum(escapes.values()) <= 28, escapes
 
 
-def test_planted_effects_are_found(month):
-    baseline = month.references[0]
-    found = {name: month.escapes(draw, baseline, 20) for name, draw in month.planted(baseline).items()}
-    assert found["planted by cell"] == found["planted by pair"] == 20
-    # Twelve sensors and a hundred cells a day leave little power, but far more than the 1% of luck.
-    assert min(found.values()) >= 3, found
+@pytest.mark.parametrize("name", ["random by cell", "random by pair", "random by sensor", "random by day"])
+def test_planted_effects_are_found(month, name):
+    assert month.escapes(month.random()[name], month.references[0], 10, planted_share=0.5) >= 9
 
 
 def test_the_calibration_counts_what_the_evidence_would(month):
-    labels = month.references[0]
-    draw = month.planted(labels)["planted by sensor"]
-    p_values = [association(draw(np.random.default_rng(trial)), labels, 199, trial).p_value for trial in range(20)]
-    assert 0 < month.escapes(draw, labels, 20) == sum(p <= 0.01 for p in p_values) < 20
+    draw, labels = month.random()["random by sensor"], month.references[0]
+    p_values = [association(draw(np.random.default_rng(trial)), labels, 199, trial).p_value for trial in range(100)]
+    assert 0 < month.escapes(draw, labels, 100) == sum(p <= 0.01 for p in p_values)
 
 
 def test_a_shuffle_of_cells_keeps_each_cells_values_together():
