@@ -2,6 +2,7 @@
 
 import logging
 import re
+import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,13 +11,13 @@ from typing import Any
 from rich import box
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-from rich.table import Table
+from rich.table import Column, Table
 
 from odpipeline.markdown import cell_text
 from odpipeline.progress import log
 
 # Users' text must not be taken for markup.
-out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, width=None if sys.stdout.isatty() else 160)
 err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
 _HEADLINE_FACTS = {
@@ -42,10 +43,15 @@ def print_error(message: str) -> None:
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], title: str | None = None) -> None:
     if title:
         out.print(f"\n{title}", style="bold")
-    table = Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    table = Table(
+        *(Column(heading, overflow="fold") for heading in headings),
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+        show_edge=False,
+    )
     for row in rows:
         table.add_row(*(printable(cell_text(value)) for value in row))
-    out.print(table, width=out.width if out.is_terminal else 200, soft_wrap=False, crop=False)
+    out.print(table, soft_wrap=False)
 
 
 class _Display(logging.Handler):

@@ -32,7 +32,7 @@ def run_months(workspace: Workspace, keys: Sequence[str], targets: Sequence[str]
         session = _Session(workspace, opened)
         if workspace.scratch.abandoned():
             session.launcher  # noqa: B018  (opening it closes the runs that were killed)
-        months = _named_months(workspace, keys) if keys else _every_month(workspace)
+        months = named_months(workspace, keys) or _every_month(workspace)
         for month in months:
             try:
                 session.run(month, wanted, force=force)
@@ -83,7 +83,7 @@ def _situation(state: MonthState, stale: dict[str, list[str]]) -> str:
     return words
 
 
-def _named_months(workspace: Workspace, keys: Sequence[str]) -> list[Month]:
+def named_months(workspace: Workspace, keys: Sequence[str]) -> list[Month]:
     """Each key is a month, or a range such as 2025-01..2025-06."""
     settings, months = workspace.settings, set()
     for key in keys:

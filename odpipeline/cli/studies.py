@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from odpipeline.cli.console import out, print_table, printable
-from odpipeline.cli.running import run_months
+from odpipeline.cli.running import named_months, run_months
 from odpipeline.errors import PipelineError
 from odpipeline.markdown import cell_text
 from odpipeline.months import Month
@@ -33,13 +33,14 @@ def run_studies(workspace: Workspace, names: Sequence[str], keys: Sequence[str])
     if succeeded and showing:
         succeeded = run_months(workspace, keys, showing)
     with workspace.scratch:
-        for month in workspace.stored_months():
-            if not keys or any(key.partition("..")[0] <= month.key <= key.rpartition("..")[2] for key in keys):
-                state = MonthState(workspace, month)
-                stale = state.plan(needed_for(steps, targets))
-                for name in targets:
-                    if name in state.coherent and name not in stale:
-                        _print_findings(month, steps[name], Result(state.store, state.coherent[name]))
+        for month in named_months(workspace, keys) or workspace.stored_months():
+            state = MonthState(workspace, month)
+            if not (stored := [name for name in targets if name in state.coherent]):
+                continue
+            stale = state.plan(needed_for(steps, stored))
+            for name in stored:
+                if name not in stale:
+                    _print_findings(month, steps[name], Result(state.store, state.coherent[name]))
     return succeeded
 
 

@@ -36,7 +36,8 @@ def frame_of(x: np.ndarray) -> Frame:
     offsets = (sample - centre) * scale
     # Each row counts by direction alone, so that an outlier cannot make the other axes look negligible.
     offsets /= np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), 1e-100)
-    variances, directions = np.linalg.eigh(offsets.T @ offsets)
+    # Not a matrix product: waking BLAS threads for so little work costs far more than the work on a busy machine.
+    variances, directions = np.linalg.eigh(np.einsum("ri,rj->ij", offsets, offsets))
     directions = directions[:, variances >= _NEGLIGIBLE_VARIANCE * variances[-1]]
     rank = directions.shape[1]
     axes = np.zeros((x.shape[1], -(-rank // WIDTH64) * WIDTH64))

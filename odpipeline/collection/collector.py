@@ -45,7 +45,7 @@ def collect(
     A broker that fails at the start is an error. One that fails later is retried for ever.
     """
     if find_spec("paho") is None:
-        raise PipelineError("Collecting needs paho-mqtt. Install odpipeline with its extra: odpipeline[mqtt].")
+        raise PipelineError("Collecting needs paho-mqtt. Install the extra mqtt: in a clone, pip install '.[mqtt]'.")
     from odpipeline.collection.subscription import Subscription
 
     subscription = Subscription(host, port, topics, client_id, tls, ca_file)

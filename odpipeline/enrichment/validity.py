@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from odpipeline.progress import Progress
 
@@ -35,12 +36,10 @@ class _Clusters(NamedTuple):
 
 def validity_indices(rows: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> Indices:
     """Row i stands for weights[i] cells. Noise is left out, and fewer than two clusters have no indices."""
-    kept = np.flatnonzero((labels >= 0) & (weights > 0))
-    kept = kept[np.argsort(labels[kept], kind="stable")]
-    _, starts, dense = np.unique(labels[kept], return_index=True, return_inverse=True)
+    rows, weights, labels = _merged(rows, weights, labels)
+    _, starts, dense = np.unique(labels, return_index=True, return_inverse=True)
     if len(starts) < 2:
         return Indices()
-    rows, weights = rows[kept], weights[kept].astype(np.float64)
     rows = rows - np.average(rows, axis=0, weights=weights)
     clusters = _Clusters(rows, weights, dense, starts, np.add.reduceat(weights, starts))
     centres = clusters.means(rows.T).T
@@ -49,6 +48,19 @@ def validity_indices(rows: np.ndarray, weights: np.ndarray, labels: np.ndarray) 
     degrees = (weights.sum() - len(starts)) / (len(starts) - 1)
     calinski_harabasz = float(between / within * degrees) if within > 1e-20 * between else math.inf
     return Indices(_silhouette(clusters), _davies_bouldin(centres, clusters.means(np.sqrt(squared))), calinski_harabasz)
+
+
+def _merged(rows: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each cluster's distinct rows, by label. In a sparse month, a million pair-days are a few thousand of them."""
+    table = pl.DataFrame(rows, orient="row")
+    merged = (
+        table.with_columns(weight=weights.astype(np.float64), label=labels)
+        .filter((labels >= 0) & (weights > 0))
+        .group_by("label", *table.columns, maintain_order=True)
+        .sum()
+        .sort("label", maintain_order=True)
+    )
+    return merged.select(table.columns).to_numpy(order="c"), merged["weight"].to_numpy(), merged["label"].to_numpy()
 
 
 def _distances(rows: np.ndarray, chosen: np.ndarray, stage: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
