@@ -91,7 +91,10 @@ class City:
 
     def cli(self, *arguments, typed=None):
         """A command, in this process."""
-        with mock.patch.dict(os.environ, {WORKSPACE_VARIABLE: str(self.root)}), mock.patch.object(Path, "cwd", lambda: self.root):
+        with (
+            mock.patch.dict(os.environ, {WORKSPACE_VARIABLE: str(self.root)}),
+            mock.patch.object(Path, "cwd", lambda: self.root),
+        ):
             result = CliRunner().invoke(app, arguments, input=typed)
         if isinstance(result.exception, PipelineError):
             return Finished(1, f"{result.output}Error: {result.exception}")

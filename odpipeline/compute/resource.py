@@ -13,7 +13,7 @@ def open_compute(options: operation.Compute) -> AbstractContextManager[Compute]:
         return nullcontext(LocalCompute())
     if find_spec("distributed") is None:
         raise PipelineError(
-            "scheduler is set under [compute], but Dask is not installed. Install odpipeline[dask], or remove that key."
+            "scheduler is set under [compute], but Dask is not installed. Install the extra dask, or remove that key."
         )
     from odpipeline.compute.cluster import connected
 
