@@ -87,8 +87,7 @@ def _of_shared_identifier(device: np.ndarray, impossible: np.ndarray, rules: Tra
     if not impossible.any():
         return impossible
     device = device - device[0]
-    strikes = np.bincount(device, weights=impossible)
-    return ((strikes >= rules.shared_after_moves) & (strikes >= rules.shared_after_share * np.bincount(device)))[device]
+    return (np.bincount(device, weights=impossible) >= rules.shared_after_moves)[device]
 
 
 @njit(cache=True, nogil=True)

@@ -27,7 +27,6 @@ class Transitions(Section):
     sensor_range_m: NonNegativeFloat = 100
     scan_window_s: float = Field(60, ge=0, le=600)
     shared_after_moves: PositiveInt = 3
-    shared_after_share: Share = 0.1
     max_lost_share: Share = 0.5
 
 

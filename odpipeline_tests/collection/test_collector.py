@@ -181,5 +181,5 @@ def test_a_refused_subscription_names_its_topic(tmp_path):
 
 def test_the_missing_extra_is_named(broker, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "paho", None)
-    with pytest.raises(PipelineError, match=r"odpipeline\[mqtt\]"):
+    with pytest.raises(PipelineError, match="the extra mqtt"):
         collect_once(tmp_path, broker.port)

@@ -44,4 +44,6 @@ def test_overrides_are_laid_over_the_file(city):
 
 def test_every_setting_is_documented():
     manual = "".join(page.read_text() for page in (CHECKOUT / "docs").glob("*.md"))
-    assert [".".join(key) for key in known_keys() if f"`{key[-1]}`" not in manual and f"[{key[-1]}" not in manual] == []
+    assert [
+        ".".join(key) for key in known_keys() if f"`{key[-1]}`" not in manual and f"[{'.'.join(key)}" not in manual
+    ] == []
