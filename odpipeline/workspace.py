@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -27,8 +27,8 @@ WORKSPACE_VARIABLE = "ODPIPELINE_WORKSPACE"
 class Workspace:
     def __init__(self, root: Path, overrides: Mapping[str, Any] | None = None, scratch: Scratch | None = None) -> None:
         self.root = root.resolve()
-        self.overrides = dict(overrides or {})
-        self.settings = load_settings(self.root / SETTINGS_FILE, self.overrides)
+        self._as_written = load_settings(self.root / SETTINGS_FILE)
+        self.settings = load_settings(self.root / SETTINGS_FILE, overrides) if overrides else self._as_written
         self.data = self.root / "data"
         self.warehouse = self.data / "warehouse"
         self.catalogue = self.data / "catalog.duckdb"
@@ -43,6 +43,11 @@ class Workspace:
     def reloaded(self, overrides: Mapping[str, Any] | None = None) -> "Workspace":
         """The workspace as it is now. It shares this one's scratch folder, and so the raw files parsed so far."""
         return Workspace(self.root, overrides, self.scratch)
+
+    def overridden(self, keys: Sequence[str]) -> dict[str, Any]:
+        """Those of these settings that the run's overrides have changed."""
+        written = self._as_written.values(keys)
+        return {key: value for key, value in self.settings.values(keys).items() if written.get(key) != value}
 
     def store(self, month: Month) -> MonthStore:
         return MonthStore(self.warehouse, month.key)

@@ -14,7 +14,7 @@ from odpipeline.steps import raw_rows
 from odpipeline.steps.accounting import some_of
 from odpipeline.steps.execution import storage_faults_explained
 from odpipeline.steps.graph import monthly, needed_for, steps_of
-from odpipeline.steps.publishing import publish
+from odpipeline.steps.publishing import publish, refresh_catalogue
 from odpipeline.steps.staleness import MonthState
 from odpipeline.steps.step import Step
 from odpipeline.workspace import Workspace
@@ -32,6 +32,7 @@ def run_months(workspace: Workspace, keys: Sequence[str], targets: Sequence[str]
         session = _Session(workspace, opened)
         if workspace.scratch.abandoned():
             session.launcher  # noqa: B018  (opening it closes the runs that were killed)
+        refresh_catalogue(workspace)
         months = named_months(workspace, keys) or _every_month(workspace)
         for month in months:
             try:
@@ -67,15 +68,15 @@ class _Session:
                 self.launcher.materialise(month, list(stale), force=force)
                 results.print_month(self._workspace, month)
             else:
-                publish(self._workspace, month, finished=False)
+                publish(self._workspace, month, finished=False, catalogue_is_current=True)
 
 
 def _situation(state: MonthState, stale: dict[str, list[str]]) -> str:
-    if state.is_purged:
+    if state.is_purged and not stale:
         return "up to date (purged)"
     first = next(iter(stale), "")
     words = f"running {len(stale)} assets, from {first}: {some_of(stale[first], 3)}" if stale else "up to date"
-    if state.raw_rows_are_gone:
+    if not state.is_purged and state.raw_rows_are_gone:
         words += (
             f". Its detections are kept as they are, because raw files have gone ({some_of(state.gone_files, 3)}); "
             "--force recomputes the month from the files that are left"

@@ -56,7 +56,7 @@ class Settings(inputs.Section):
         for key in keys:
             value: Any = self
             for part in key.split("."):
-                value = value[part] if isinstance(value, dict) else getattr(value, part)
+                value = value.get(part) if isinstance(value, dict) else getattr(value, part)
             if isinstance(value, inputs.Section):
                 flat |= {f"{key}.{name}": item for name, item in value.model_dump(mode="json").items()}
             else:

@@ -17,7 +17,7 @@ from odpipeline import durable
 from odpipeline.errors import PipelineError
 from odpipeline.months import Month
 from odpipeline.steps.graph import needed_for, steps_of
-from odpipeline.steps.staleness import MonthState, has_every_table
+from odpipeline.steps.staleness import MADE_FROM_RAW, MonthState, has_every_table
 from odpipeline.steps.step import Step
 from odpipeline.steps.task import Result, Task
 from odpipeline.warehouse.manifest import Inputs, Manifest, ancestry, fingerprint
@@ -90,14 +90,19 @@ def storage_faults_explained(workspace: Workspace) -> Iterator[None]:
 def _refuse_mixed_generations(state: MonthState, steps: dict[str, Step], step: Step) -> None:
     for name in step.reads:
         if name in state.coherent:
-            _remove_damaged(state, state.coherent[name])
+            state.store.remove_damaged(state.coherent[name])
     state.coherent = state.store.coherent(state.manifests)
     upstream = needed_for(steps, step.reads)
     rerun: list[str] = []
     for earlier in upstream:
         manifest = state.coherent.get(earlier.name)
-        usable = manifest and has_every_table(manifest, earlier) and set(manifest.inputs.upstream) == set(earlier.reads)
-        if not usable or set(rerun) & set(earlier.reads):
+        complete = manifest and (state.is_purged or has_every_table(manifest, earlier))
+        if (
+            not manifest
+            or not complete
+            or set(manifest.inputs.upstream) != set(earlier.reads)
+            or set(rerun) & set(earlier.reads)
+        ):
             rerun.append(earlier.name)
     month = state.month.key
     if rerun:
@@ -108,18 +113,11 @@ def _refuse_mixed_generations(state: MonthState, steps: dict[str, Step], step: S
     ours = state.workspace.settings.values(step.settings)
     for name, manifest in ancestry(state.coherent, list(step.reads)).items():
         for key, value in manifest.inputs.settings.items():
-            if ours.get(key, value) != value and not state.is_frozen(steps[name]):
+            if ours.get(key, value) != value and not (name in MADE_FROM_RAW and state.is_frozen(steps[name])):
                 raise PipelineError(
                     f"{step.name} would mix generations in {month}: {name} was computed with {key} = {value}, and this "
                     f"run has {ours[key]}. Rerun {name} and what follows it, or use the same setting."
                 )
-
-
-def _remove_damaged(state: MonthState, manifest: Manifest) -> None:
-    """Damage that keeps a file's size shows only in its digest. Removing the file makes the next run replace it."""
-    for file in manifest.files:
-        if durable.file_digest(path := state.store.path(manifest, file)) != file.digest:
-            path.unlink()
 
 
 def _taken_over(state: MonthState, step: Step, inputs: Inputs, folder: Path) -> Manifest | None:
@@ -151,7 +149,7 @@ def _computed(state: MonthState, step: Step, inputs: Inputs, folder: Path, run_i
         previews=task.previews,
         findings=task.findings,
         remarks=task.remarks,
-        overrides=state.workspace.overrides,
+        overrides=state.workspace.overridden(step.settings),
         release=version("odpipeline"),
         run_id=run_id,
         computed_at=datetime.now(UTC),

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 
+import duckdb
 import polars as pl
 
 from odpipeline import durable
@@ -22,7 +23,7 @@ from odpipeline.warehouse.tables.every import STORED_TABLES, VIEWS
 from odpipeline.workspace import Workspace
 
 
-def publish(workspace: Workspace, month: Month, *, finished: bool) -> None:
+def publish(workspace: Workspace, month: Month, *, finished: bool, catalogue_is_current: bool = False) -> None:
     """A run that failed, or is still under way, does not displace a complete earlier generation."""
     store = workspace.store(month)
     with workspace.holding(month), storage_faults_explained(workspace), workspace.lock("catalogue"):
@@ -35,7 +36,8 @@ def publish(workspace: Workspace, month: Month, *, finished: bool) -> None:
             _deliver(workspace, store, before, current)
             if current != before:
                 store.publish(current)
-        refresh_catalogue(workspace)
+        if current != before or not catalogue_is_current:
+            refresh_catalogue(workspace)
         store.sweep()
 
 
@@ -77,7 +79,13 @@ def refresh_catalogue(workspace: Workspace) -> None:
             }
             rows = sum(found.rows(table.name) for store in stores for found in whole[store])
             contents[table] = Contents({month: files for month, files in paths.items() if files}, rows)
-        build_catalogue(workspace.catalogue, {**contents, **_provenance(published)}, VIEWS, stamp)
+        try:
+            build_catalogue(workspace.catalogue, {**contents, **_provenance(published)}, VIEWS, stamp)
+        except duckdb.Error:
+            removed = [store.remove_damaged(found) for store in stores for found in whole[store]]
+            if not any(removed):
+                raise
+            refresh_catalogue(workspace)
 
 
 def _provenance(published: Mapping[MonthStore, Mapping[str, Manifest]]) -> dict[Table, pl.DataFrame]:

@@ -10,7 +10,7 @@ from odpipeline.steps.task import Result
 from odpipeline.warehouse.manifest import Inputs, Manifest, differences
 from odpipeline.workspace import Workspace
 
-_MADE_FROM_RAW = ("sensors", "detections")
+MADE_FROM_RAW = ("sensors", "detections")
 
 
 def has_every_table(manifest: Manifest, step: Step) -> bool:
@@ -74,7 +74,9 @@ class MonthState:
         )
 
     def is_frozen(self, step: Step) -> bool:
-        return self.is_purged or (step.name in _MADE_FROM_RAW and self.raw_rows_are_gone)
+        if self.is_purged:
+            return not step.on_demand
+        return step.name in MADE_FROM_RAW and self.raw_rows_are_gone
 
     def why_stale(self, step: Step) -> list[str]:
         """Empty if the stored result is what the step would give now, from its stored upstream."""

@@ -71,6 +71,14 @@ class MonthStore:
         paths = ((self.path(manifest, file), file.size) for file in manifest.files)
         return all(path.is_file() and path.stat().st_size == size for path, size in paths)
 
+    def remove_damaged(self, manifest: Manifest) -> bool:
+        """Damage that keeps a file's size shows only in its digest. Removing the file makes the next run replace it."""
+        paths = {self.path(manifest, file): file.digest for file in manifest.files}
+        damaged = [path for path, digest in paths.items() if durable.file_digest(path) != digest]
+        for path in damaged:
+            path.unlink()
+        return bool(damaged)
+
     def coherent(self, manifests: Mapping[str, Manifest]) -> dict[str, Manifest]:
         """Those that are whole and were made from exactly the others here: one generation, with no mix."""
         kept = {step: manifest for step, manifest in manifests.items() if self.is_whole(manifest)}

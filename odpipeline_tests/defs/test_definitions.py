@@ -70,8 +70,10 @@ def test_metadata_checks_and_data_versions(tiny):
 def test_launchpad_overrides_are_honoured_and_recorded(tiny):
     overrides = {"discovery": {"min_cluster_size": 250}}
     k = tiny.facts("hdbscan_mask")["k"]
-    mask = metadata(materialise(tiny, ["hdbscan_mask"], settings=overrides), "hdbscan_mask")
-    assert mask["k"] < k and mask["overrides"] == overrides
+    result = materialise(tiny, ["od_tensor", "hdbscan_mask"], settings=overrides)
+    mask = metadata(result, "hdbscan_mask")
+    assert mask["k"] < k and mask["overrides"] == {"discovery.min_cluster_size": [250]}
+    assert "overrides" not in metadata(result, "od_tensor")
     assert tiny.sql("FROM decision_record") == []
     (failure,) = materialise(tiny, ["epoch_duration"]).get_step_failure_events()
     assert "epoch_baseline, epoch_coordinates" in failure.step_failure_data.user_failure_data.description

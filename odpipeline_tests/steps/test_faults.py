@@ -147,6 +147,14 @@ print(catalogue.sql("SELECT count(*) FROM decision_record").fetchall()[0][0])
     assert shown(tiny) == outcomes[1]
 
 
+def test_damage_that_only_the_catalogue_meets_is_mended_too(tiny):
+    (path,) = (tiny.root / "data/warehouse").rglob("handoff-*.parquet")
+    path.write_bytes(b"x" * path.stat().st_size)
+    (tiny.root / "data/catalog.duckdb").unlink()
+    assert tiny.cli("run").code == 0
+    assert tiny.one("SELECT count(*) FROM handoff") == 2
+
+
 def test_a_deleted_catalogue_comes_back(tiny):
     before = shown(tiny)
     (tiny.root / "data/catalog.duckdb").unlink()

@@ -157,6 +157,7 @@ def test_purge_shows_what_will_go_and_keeps_the_rest_up_to_date(tiny):
     assert tiny.materialise("detections", "od_tensor") == []
     assert (tiny.sql("FROM decision_record"), tiny.one("SELECT count(*) FROM od_tensor")) == kept
     assert len(list((tiny.root / "data/raw").iterdir())) == 31
+    assert tiny.compute("study_ablation") == ["study_ablation"]
 
     assert tiny.cli("run", "--force", "--month", "2025-05", "--until", "transitions").code == 0
     assert tiny.one("SELECT max(duration_s) FROM transitions") <= 1800
