@@ -19,7 +19,7 @@ def print_month(workspace: Workspace, month: Month) -> None:
     published = workspace.store(month).published()
     if DECISIONS in published:
         epochs = lineage.epoch_lineages(published)
-        rows = [[epoch.get(name) for name in _DECISION_COLUMNS] for epoch in epochs]
+        rows = [[_in_full(epoch.get(name)) for name in _DECISION_COLUMNS] for epoch in epochs]
         print_table(_DECISION_COLUMNS, rows, f"Decisions for {month.key}, with K = {epochs[0]['k']:,}")
         for epoch in epochs:
             if epoch["outcome"] == "skipped":
@@ -29,6 +29,11 @@ def print_month(workspace: Workspace, month: Month) -> None:
         if delivered := [workspace.data / file.name for file in manifest.files if file.table is None]:
             out.print(f"{manifest.step.capitalize()}: {delivered[0] if len(delivered) == 1 else delivered[0].parent}")
     out.print(f"Catalogue: {workspace.catalogue}")
+
+
+def _in_full(value: Any) -> Any:
+    """With thousands of clusters, diversity differs only in the sixth decimal."""
+    return f"{value:.6f}" if isinstance(value, float) else value
 
 
 def print_lineage(workspace: Workspace, month: Month, candidate: str | None, *, as_json: bool) -> None:

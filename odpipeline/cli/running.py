@@ -1,9 +1,9 @@
 """Brings months up to date. Dagster is imported only if something is stale."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cache
 from typing import TYPE_CHECKING
 
 from odpipeline.cli import results
@@ -29,14 +29,14 @@ def run_months(workspace: Workspace, keys: Sequence[str], targets: Sequence[str]
     wanted = needed_for(steps, targets or monthly(steps))
     succeeded = True
     with workspace.scratch, showing_progress(), storage_faults_explained(workspace), ExitStack() as opened:
-        session = _Session(workspace, opened)
+        launcher = _launcher_on_demand(workspace, opened)
         if workspace.scratch.abandoned():
-            session.launcher  # noqa: B018  (opening it closes the runs that were killed)
+            launcher()  # opening it closes the runs that were killed
         refresh_catalogue(workspace)
         months = named_months(workspace, keys) or _every_month(workspace)
         for month in months:
             try:
-                session.run(month, wanted, force=force)
+                _run_month(workspace, month, wanted, launcher, force=force)
             except PipelineError as error:
                 print_error(str(error) if month.key in str(error) else f"{month.key}: {error}")
                 succeeded = False
@@ -47,28 +47,30 @@ def run_months(workspace: Workspace, keys: Sequence[str], targets: Sequence[str]
     return succeeded
 
 
-class _Session:
-    def __init__(self, workspace: Workspace, opened: ExitStack) -> None:
-        self._workspace, self._opened = workspace, opened
-
-    @cached_property
-    def launcher(self) -> "Launcher":
+def _launcher_on_demand(workspace: Workspace, opened: ExitStack) -> Callable[[], "Launcher"]:
+    @cache
+    def open_launcher() -> "Launcher":
         from odpipeline.defs.launch import launcher
 
-        return self._opened.enter_context(launcher(self._workspace))
+        return opened.enter_context(launcher(workspace))
 
-    def run(self, month: Month, steps: Sequence[Step], *, force: bool) -> None:
-        with self._workspace.holding(month):
-            state = MonthState(self._workspace, month, force=force)
-            stale = state.plan(steps)
-            if "detections" in stale:
-                raw_rows.files_with_rows(self._workspace, month)
-            err.print(printable(f"{month.key}: {_situation(state, stale)}"), style="bold")
-            if stale:
-                self.launcher.materialise(month, list(stale), force=force)
-                results.print_month(self._workspace, month)
-            else:
-                publish(self._workspace, month, finished=False, catalogue_is_current=True)
+    return open_launcher
+
+
+def _run_month(
+    workspace: Workspace, month: Month, steps: Sequence[Step], launcher: Callable[[], "Launcher"], *, force: bool
+) -> None:
+    with workspace.holding(month):
+        state = MonthState(workspace, month, force=force)
+        stale = state.plan(steps)
+        if "detections" in stale:
+            raw_rows.files_with_rows(workspace, month)
+        err.print(printable(f"{month.key}: {_situation(state, stale)}"), style="bold")
+        if stale:
+            launcher().materialise(month, list(stale), force=force)
+            results.print_month(workspace, month)
+        else:
+            publish(workspace, month, finished=False, catalogue_is_current=True)
 
 
 def _situation(state: MonthState, stale: dict[str, list[str]]) -> str:
