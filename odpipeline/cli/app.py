@@ -163,10 +163,13 @@ def purge(
     rows = [(held.month, held.table, f"{held.rows:,}", f"{held.size / 1e6:,.1f}") for held in holdings]
     print_table(["month", "table", "rows", "MB"], rows, "These tables will be removed")
     err.print("Those months will no longer be recomputed. Raw files are not touched: remove them yourself.")
+    months = [workspace.month(key) for key in dict.fromkeys(held.month for held in holdings)]
+    if unfinished := [month.key for month in months if not retention.is_finished(workspace, month)]:
+        err.print(f"Warning: these have not been run to the end, and will stay so: {', '.join(unfinished)}.")
     if not yes:
         typer.confirm("Remove them?", abort=True)
-    for key in dict.fromkeys(held.month for held in holdings):
-        retention.purge(workspace, workspace.month(key))
+    for month in months:
+        retention.purge(workspace, month)
     workspace.scratch.remove_abandoned()
     out.print("Removed.")
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from odpipeline import durable
 from odpipeline.months import Month
+from odpipeline.steps.graph import monthly, steps_of
 from odpipeline.steps.publishing import refresh_catalogue
 from odpipeline.warehouse.manifest import Manifest
 from odpipeline.warehouse.tables.every import STORED_TABLES
@@ -28,6 +29,10 @@ def device_level_holdings(workspace: Workspace, before: Month) -> list[Holding]:
                 rows = sum(manifest.rows(table) for manifest in store.manifests().values())
                 holdings.append(Holding(month.key, table, rows, sum(file.stat().st_size for file in files)))
     return holdings
+
+
+def is_finished(workspace: Workspace, month: Month) -> bool:
+    return set(monthly(steps_of(workspace.settings))) <= set(workspace.store(month).published())
 
 
 def purge(workspace: Workspace, month: Month) -> None:

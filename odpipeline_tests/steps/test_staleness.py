@@ -163,6 +163,12 @@ def test_purge_shows_what_will_go_and_keeps_the_rest_up_to_date(tiny):
     assert tiny.one("SELECT max(duration_s) FROM transitions") <= 1800
 
 
+def test_purge_warns_of_a_month_that_was_never_finished(tiny):
+    assert "Warning" not in tiny.cli("purge", "--before", "2025-06", typed="n\n").output
+    tiny.materialise("hdbscan_mask", overrides={"discovery": {"min_cluster_size": 200}})
+    assert "will stay so: 2025-05" in tiny.cli("purge", "--before", "2025-06", typed="n\n").output
+
+
 def test_a_moved_workspace_is_up_to_date(tiny, city):
     shutil.move(tiny.root, city.root / "it's [moved] k=v")
     city.root /= "it's [moved] k=v"
