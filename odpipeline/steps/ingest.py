@@ -96,6 +96,8 @@ def _sensors_in_source(task: Task) -> pl.DataFrame:
         sensors = trips.stations_of(rows)
         sensor_tables.refuse_unplaced(sensors, source)
         sensor_tables.refuse_swapped(sensors, task.settings.timezone, source.path)
+        if sensors["lat"].count() and (unplaced := sensors.filter(pl.col("lat").is_null())["sensor"].to_list()):
+            log.warning("No trip gives coordinates in range for these stations: %s.", accounting.some_of(unplaced))
     else:
         ids = rows.select("sensor").unique().collect(engine="streaming")
         sensors = ids.sort("sensor").with_columns(name="sensor", lat=None, lon=None)

@@ -119,3 +119,12 @@ def test_the_rules_recover_most_journeys_of_a_faulty_city(city):
     found = score(city.frame("FROM transitions"), pl.read_parquet(city.root / "data/true_journeys.parquet"))
     assert found.precision > 0.95 and found.recall > 0.95
     assert {"flicker", "shared_identifier"} <= set(city.dropped())
+
+
+def test_stations_lie_at_the_median_of_their_usable_coordinates(city, caplog):
+    ends = ["A,39.1,-0.3,B,0,0", "A,39.2,-0.3,B,139,1", "A,39.9,-0.3,B,,", "A,0,0,C,39.5,-0.4"]
+    header = "origin,origin_lat,origin_lon,destination,destination_lat,destination_lon,start,end\n"
+    city.write("data/raw/a.csv", header + "".join(f"{row},2025-05-10 10:00,2025-05-10 10:09\n" for row in ends))
+    city.configure('kind = "trips"').compute("sensors")
+    assert city.sql("SELECT sensor, lat, lon FROM sensors") == [("A", 39.2, -0.3), ("B", None, None), ("C", 39.5, -0.4)]
+    assert "in range for these stations: B." in caplog.text
