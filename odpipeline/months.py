@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 MONTH_PATTERN = r"^(19|20)\d\d-(0[1-9]|1[0-2])$"
+QUARTER_HOUR_US = 900_000_000
 INSTANT = pl.Datetime("us", "UTC")
 
 

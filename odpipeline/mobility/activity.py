@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from odpipeline.months import Month
+from odpipeline.months import QUARTER_HOUR_US, Month
+from odpipeline.sources.sensors import sensor_codes
 
-_QUARTER_HOUR_US = 900_000_000
 _ROWS_ON_A_USUAL_DAY = 20
 
 
@@ -19,8 +19,8 @@ class Activity:
         self._rows = np.zeros(len(sensors) * len(self._days), dtype=np.int64)
 
     def add(self, sensors: pl.Series, instants: pl.Series) -> None:
-        codes = sensors.cast(pl.Enum(self._sensors)).to_physical().to_numpy().astype(np.int64)
-        days = self._day_of_quarter[(instants.dt.epoch().to_numpy() - self._start_us) // _QUARTER_HOUR_US]
+        codes = sensor_codes(sensors, self._sensors).to_numpy().astype(np.int64)
+        days = self._day_of_quarter[(instants.dt.epoch().to_numpy() - self._start_us) // QUARTER_HOUR_US]
         self._rows += np.bincount(codes * len(self._days) + days, minlength=len(self._rows))
 
     def sensor_days(self) -> pl.DataFrame:

@@ -12,6 +12,7 @@ from odpipeline.enrichment.variable import Absent, Level, Variable
 from odpipeline.mobility.tensor import run_starts
 from odpipeline.months import Month
 from odpipeline.settings.model import Settings
+from odpipeline.sources.sensors import sensor_codes
 
 _HOURS_IN_THE_LONGEST_DAY = 25
 
@@ -38,7 +39,7 @@ class Cells:
         return by_day(encode(name, values, units.of_cell, units.level, encoding, limit), units.per_day)
 
     def _codes(self, end: str) -> np.ndarray:
-        return self.rows[end].cast(pl.Enum(self.sensors["sensor"])).to_physical().to_numpy()
+        return sensor_codes(self.rows[end], self.sensors["sensor"]).to_numpy()
 
     def at_ends(self, *ends: str) -> Units:
         codes = np.column_stack([self._codes(end) for end in ends])

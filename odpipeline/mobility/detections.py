@@ -9,7 +9,7 @@ import polars as pl
 
 from odpipeline.months import Month
 from odpipeline.sources.records import device_hashes, looks_like_address
-from odpipeline.sources.sensors import refuse_too_many_sensors, resolved
+from odpipeline.sources.sensors import refuse_too_many_sensors, resolved, sensor_codes
 from odpipeline.warehouse.sql import whole_groups
 
 _ROWS_OF_A_SENSOR = 100
@@ -36,7 +36,7 @@ def take_census(database: duckdb.DuckDBPyConnection, source: str, month: Month, 
         params={"start": month.start, "end": month.end},
     ).pl()
     refuse_too_many_sensors(groups["sensor"].n_unique(), "The source")
-    groups = groups.with_columns(code=resolved(groups["sensor"], sensors).cast(pl.Enum(sensors)).to_physical())
+    groups = groups.with_columns(code=sensor_codes(resolved(groups["sensor"], sensors), sensors))
     usable = groups.filter("in_month", ~pl.col("randomised"))
     return Census(
         randomised=int(groups.filter("in_month", "randomised")["rows"].sum()),

@@ -13,6 +13,7 @@ from numba import njit
 
 from odpipeline.geography import distance_m
 from odpipeline.settings.method import Transitions
+from odpipeline.sources.sensors import sensor_codes
 
 
 class Judged(NamedTuple):
@@ -27,7 +28,7 @@ def detection_transitions(
     """`detections` holds whole devices, sorted by device, time and sensor."""
     device = detections["device"].to_numpy()
     time = detections["seen_at"].dt.epoch().to_numpy()
-    sensor = detections["sensor"].cast(pl.Enum(sensors["sensor"])).to_physical().to_numpy().astype(np.int32)
+    sensor = sensor_codes(detections["sensor"], sensors["sensor"]).to_numpy().astype(np.int32)
     _order_simultaneous(device, time, sensor)
     in_flicker = _flicker(device, time, sensor, round(rules.scan_window_s * 1e6))
 

@@ -6,7 +6,7 @@ import duckdb
 import numpy as np
 import polars as pl
 
-from odpipeline.months import Month
+from odpipeline.months import QUARTER_HOUR_US, Month
 from odpipeline.warehouse.sql import whole_groups
 from odpipeline.warehouse.tables.mobility import CUT_COLUMNS, DAY_CUTS
 
@@ -22,7 +22,7 @@ def tensor_cells(
             FROM {transitions}
             JOIN codes origins ON origins.sensor = origin
             JOIN codes destinations ON destinations.sensor = destination
-            JOIN quarters ON quarter = (epoch_us(departed_at) - epoch_us($start::TIMESTAMPTZ)) // 900000000
+            JOIN quarters ON quarter = (epoch_us(departed_at) - epoch_us($start::TIMESTAMPTZ)) // {QUARTER_HOUR_US}
             ORDER BY pair, slot, duration_s""",
         params={"start": month.start},
     )

@@ -15,11 +15,6 @@ FAULT = "_fault"
 ROWS_SEARCHED = 50
 
 NO_DEVICES = "A feed of counts alone cannot give transitions: they need an identifier that two sensors see in turn."
-_USUAL_SPELLINGS = {
-    "lat": ["latitude"],
-    "lon": ["longitude", "lng"],
-    "randomised": ["randomized"],
-}
 
 
 def normalised(name: str) -> str:
@@ -33,7 +28,7 @@ class Wanted:
     file: TableFile
     required: Sequence[str]
     optional: Sequence[str] = ()
-    spellings: Mapping[str, list[str]] = field(default_factory=lambda: _USUAL_SPELLINGS)
+    spellings: Mapping[str, list[str]] = field(default_factory=dict)
 
     @property
     def fields(self) -> list[str]:

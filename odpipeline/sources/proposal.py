@@ -64,7 +64,7 @@ def propose(path: Path, encoding: str, zone: str) -> Proposal:
             if rows.height and rows["device"].count():
                 return Proposal(preset=preset, earliest=_instants(rows["time"], zone).min())
     names = column_names(path, encoding)
-    sample = _first_batch(path, Wanted(TableFile(path=path.name, encoding=encoding), names, spellings={}), None)
+    sample = _first_batch(path, Wanted(TableFile(path=path.name, encoding=encoding), names), None)
     times = [name for name in names if _is_time(sample[name], zone)]
     others = [name for name in names if name not in times]
     guessed: list[str] = []

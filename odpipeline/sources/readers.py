@@ -7,6 +7,7 @@ from pathlib import Path
 import fastexcel
 import polars as pl
 
+from odpipeline.parquet import scan_parquet
 from odpipeline.settings.inputs import Preset
 from odpipeline.sources.delimited import candidate_headers, read_delimited
 from odpipeline.sources.files import UnreadableFileError, format_of
@@ -33,7 +34,7 @@ def first_rows(path: Path, encoding: str) -> list[list[str]]:
     match format_of(path):
         case "parquet":
             with _damage_explained():
-                return [_scan_parquet(path).collect_schema().names()]
+                return [scan_parquet(path).collect_schema().names()]
         case "xlsx":
             return [cells for _, _, cells in _first_sheet_rows(path, None)]
         case _:
@@ -47,10 +48,6 @@ def _fields(cells: pl.LazyFrame, positions: dict[str, list[int]], first_line: in
     ).with_row_index(LINE, offset=first_line)
 
 
-def _scan_parquet(path: Path) -> pl.LazyFrame:
-    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
-
-
 @contextmanager
 def _damage_explained() -> Iterator[None]:
     try:
@@ -62,7 +59,7 @@ def _damage_explained() -> Iterator[None]:
 def _read_parquet(path: Path, wanted: Wanted) -> Iterator[pl.DataFrame]:
     _, positions = wanted.locate(first_rows(path, wanted.file.encoding))
     with _damage_explained():
-        yield from _fields(_scan_parquet(path), positions, 1).collect_batches(chunk_size=_PARQUET_BATCH_ROWS)
+        yield from _fields(scan_parquet(path), positions, 1).collect_batches(chunk_size=_PARQUET_BATCH_ROWS)
 
 
 def _first_sheet_rows(path: Path, sheet: str | None) -> list[tuple[pl.DataFrame, int, list[str]]]:

@@ -13,7 +13,8 @@ _MAC_ADDRESS = r"^[0-9A-Fa-f]{2}([:-]?[0-9A-Fa-f]{2}){5}$"
 
 def source_fields(source: inputs.Source) -> Wanted:
     required = inputs.TRIP_FIELDS if source.kind == "trips" else inputs.DETECTION_FIELDS
-    return Wanted(source, required, [name for name in source.known_fields() if name not in required])
+    optional = [name for name in source.known_fields() if name not in required]
+    return Wanted(source, required, optional, {"randomised": ["randomized"]})
 
 
 def time_fields(source: inputs.Source) -> list[str]:

@@ -115,5 +115,10 @@ def resolved(ids: pl.Series, sensors: pl.Series) -> pl.Series:
     return ids.replace_strict(match_ids(ids.unique(), sensors), default=None, return_dtype=pl.String)
 
 
+def sensor_codes(ids: pl.Series, sensors: pl.Series) -> pl.Series:
+    """Each id's position in the sensor table."""
+    return ids.cast(pl.Enum(sensors)).to_physical()
+
+
 def _loose(text: str) -> str:
     return re.sub(r"^0*(\d+?)(\.0+)?$", r"\1", unicodedata.normalize("NFKC", text).casefold())

@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 from pydantic import BaseModel
 
+from odpipeline.months import QUARTER_HOUR_US
 from odpipeline.progress import Progress
 from odpipeline.settings.inputs import DateOrder, Source
 from odpipeline.sources.files import UnreadableFileError
@@ -65,7 +66,7 @@ def date_orders_in(path: Path, source: Source) -> set[DateOrder]:
 def _by_month(placed: pl.DataFrame, zone: str) -> pl.DataFrame:
     time, faulty = pl.col("time"), pl.col(FAULT).is_not_null()
     # Months begin on a quarter hour, so zone arithmetic is needed only once for each of those.
-    quarters = placed.group_by(quarter=time.dt.epoch() // 900_000_000, maintain_order=True).agg(
+    quarters = placed.group_by(quarter=time.dt.epoch() // QUARTER_HOUR_US, maintain_order=True).agg(
         rows=pl.len().cast(pl.Int64),
         in_clock_change=pl.col(CLOCK_CHANGE).sum(),
         first=time.min(),

@@ -4,6 +4,7 @@ import polars as pl
 
 from odpipeline.mobility import detections, trips
 from odpipeline.mobility.activity import Activity
+from odpipeline.parquet import scan_parquet
 from odpipeline.progress import Progress, log
 from odpipeline.settings.model import Settings
 from odpipeline.sources import sensors as sensor_tables
@@ -11,7 +12,7 @@ from odpipeline.sources.keyed_tables import read_routes
 from odpipeline.steps import accounting, health, raw_rows
 from odpipeline.steps.step import Step
 from odpipeline.steps.task import Task
-from odpipeline.warehouse.sql import parquet_source, spilling_database
+from odpipeline.warehouse.sql import parquet_source
 from odpipeline.warehouse.tables import mobility as tables
 
 _GROUP = "movement"
@@ -91,7 +92,7 @@ def _sensors_in_source(task: Task) -> pl.DataFrame:
     source = task.settings.source
     parts = [part for parts in raw_rows.staged_parts(task.workspace, task.month) for part in parts]
     in_window = pl.col("time").is_between(*raw_rows.window(task.settings, task.month), closed="left")
-    rows = pl.scan_parquet(parts, glob=False, hive_partitioning=False).filter(in_window)
+    rows = scan_parquet(parts).filter(in_window)
     if source.kind == "trips":
         sensors = trips.stations_of(rows)
         sensor_tables.refuse_unplaced(sensors, source)
@@ -110,7 +111,7 @@ def _detections(task: Task) -> None:
     source = parquet_source(part for parts in raw_rows.staged_parts(task.workspace, month) for part in parts)
     activity = Activity(month, sensors)
     kept = 0
-    with spilling_database(task.workspace.scratch.folder(), task.settings.compute.ingest_memory_gb) as database:
+    with task.database() as database:
         census = detections.take_census(database, source, month, sensors)
         unknown_ids = detections.ids_safe_to_name(database, source, census)
         dropped = accounting.screen_raw_rows(task, sum(census.unknown.values()), unknown_ids)
@@ -133,7 +134,7 @@ def _trips(task: Task) -> None:
     source = parquet_source([part for parts in files for part in parts], ", filename = true")
     source = f"(SELECT *, parse_dirpath(filename) AS file FROM {source})"
     activity = Activity(month, sensors)
-    with spilling_database(task.workspace.scratch.folder(), task.settings.compute.ingest_memory_gb) as database:
+    with task.database() as database:
         pairs = trips.station_pairs(database, source, month, sensors)
         known_rows = int(pairs.drop_nulls()["rows"].sum())
         dropped = accounting.screen_raw_rows(task, int(pairs["rows"].sum()) - known_rows, trips.unknown_stations(pairs))

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from odpipeline import durable
+from odpipeline.parquet import scan_parquet
 from odpipeline.steps.decisions import DECISIONS
 from odpipeline.steps.epochs import epoch_name
 from odpipeline.warehouse.manifest import Manifest, ancestry, differences
@@ -61,7 +62,7 @@ def read_history(store: MonthStore) -> pl.DataFrame:
     revisions = [DECISION_HISTORY.from_rows([])]
     for path in sorted(store.history.glob("*.parquet")):
         try:
-            revisions.append(pl.read_parquet(path, glob=False, hive_partitioning=False))
+            revisions.append(scan_parquet(path).collect())
         except pl.exceptions.ComputeError:
             continue  # a damaged revision must not hide the others
     return pl.concat(revisions)

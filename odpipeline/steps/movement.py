@@ -2,18 +2,17 @@
 
 from collections import Counter
 
-import polars as pl
-
 from odpipeline.errors import PipelineError
 from odpipeline.mobility.moves import detection_transitions
 from odpipeline.mobility.tensor import tensor_cells
 from odpipeline.mobility.trips import trip_transitions
+from odpipeline.parquet import scan_parquet
 from odpipeline.progress import Progress
 from odpipeline.settings.model import Settings
 from odpipeline.steps import accounting, health
 from odpipeline.steps.step import Check, Step
 from odpipeline.steps.task import Task
-from odpipeline.warehouse.sql import parquet_source, spilling_database
+from odpipeline.warehouse.sql import parquet_source
 from odpipeline.warehouse.tables import mobility as tables
 
 TRIPS_ADD_UP = Check("trips_add_up", "The cells' trips make up the month's transitions.")
@@ -50,7 +49,7 @@ def _transitions(task: Task) -> None:
     dropped: Counter[str] = Counter()
     moves = 0
     for done, part in enumerate(parts, start=1):
-        rows = pl.read_parquet(part, glob=False, hive_partitioning=False)
+        rows = scan_parquet(part).collect()
         if is_trips:
             judged = trip_transitions(rows, settings.max_minutes)
         else:
@@ -73,7 +72,7 @@ def _od_tensor(task: Task) -> None:
     sensors = task.upstream["sensors"].read(tables.SENSORS)["sensor"]
     expected, trips = transitions.facts["rows"], 0
     progress = Progress("Counting cells", expected)
-    with spilling_database(task.workspace.scratch.folder(), task.settings.compute.ingest_memory_gb) as database:
+    with task.database() as database:
         source = parquet_source(transitions.paths(tables.TRANSITIONS))
         for cells in tensor_cells(database, source, task.month, sensors, task.settings.tensor.slot_minutes):
             task.write(tables.OD_TENSOR, cells)

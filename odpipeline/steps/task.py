@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+import duckdb
 import polars as pl
 
 from odpipeline import durable
@@ -14,6 +16,7 @@ from odpipeline.months import Month
 from odpipeline.progress import log
 from odpipeline.steps.step import Check, Consulted, Step
 from odpipeline.warehouse.manifest import Finding, Manifest, StoredFile
+from odpipeline.warehouse.sql import spilling_database
 from odpipeline.warehouse.store import MonthStore, write_parquet
 from odpipeline.warehouse.table import Table
 from odpipeline.warehouse.validation import validated
@@ -82,6 +85,10 @@ class Task:
 
     def rows_written(self, table: Table) -> int:
         return sum(rows for owner, rows in self._parts.values() if owner == table.name)
+
+    def database(self) -> AbstractContextManager[duckdb.DuckDBPyConnection]:
+        """For sorts that may not fit in memory."""
+        return spilling_database(self.workspace.scratch.folder(), self.settings.compute.ingest_memory_gb)
 
     def deliverable(self, name: str) -> Path:
         """Where to write a file that people should find at data/<name>."""

@@ -16,6 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from odpipeline import durable
 from odpipeline.errors import PipelineError
+from odpipeline.parquet import scan_parquet
 from odpipeline.warehouse.manifest import Manifest, StoredFile
 from odpipeline.warehouse.table import Table
 
@@ -63,9 +64,7 @@ class MonthStore:
 
     def scan(self, manifest: Manifest, table: Table) -> pl.LazyFrame:
         paths = self.paths(manifest, table)
-        return (
-            pl.scan_parquet(paths, glob=False, hive_partitioning=False) if paths else pl.LazyFrame(schema=table.schema)
-        )
+        return scan_parquet(paths) if paths else pl.LazyFrame(schema=table.schema)
 
     def is_whole(self, manifest: Manifest) -> bool:
         paths = ((self.path(manifest, file), file.size) for file in manifest.files)

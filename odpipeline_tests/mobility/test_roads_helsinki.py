@@ -1,7 +1,5 @@
 """Routes against the distances that Helsinki's city bikes measured. Run with -s to see the figures in the docs."""
 
-from pathlib import Path
-
 import numpy as np
 import polars as pl
 import pytest
@@ -9,8 +7,9 @@ import pytest
 from odpipeline.errors import PipelineError
 from odpipeline.geography import distance_m
 from odpipeline.mobility.roads import route_distances
+from odpipeline_tests.support import SHARED_DATA
 
-HELSINKI = Path(__file__).parents[3] / "shared/data/helsinki"
+HELSINKI = SHARED_DATA / "helsinki"
 pytestmark = pytest.mark.skipif(not HELSINKI.is_dir(), reason=f"the Helsinki data is not in {HELSINKI}")
 
 
