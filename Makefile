@@ -1,5 +1,6 @@
-PYTHON ?= python3
 BIN := .venv/bin
+# uv finds or fetches the Python that .python-version names. Where there is no uv, any python3 installs one.
+UV := $(or $(shell command -v uv),.uv/bin/uv)
 
 .PHONY: demo test ui lint benchmark install lock docs
 
@@ -19,22 +20,25 @@ lint: install
 	$(BIN)/lint-imports
 
 benchmark: install
-	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable '.[benchmark]'
+	$(UV) pip install --quiet --python .venv --constraint requirements.lock --editable '.[benchmark]'
 	$(BIN)/python -m benchmarks $(CASES)
 
 install: .venv/.installed
 
-# uv comes from PyPI into the environment: it installs the lock file several times as fast as pip.
-.venv/.installed: requirements.lock pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet uv
-	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode --requirement requirements.lock --editable .
+# It starts outside the checkout, where a version manager would insist on .python-version.
+.uv/bin/uv:
+	cd / && python3 -m venv "$(CURDIR)/.uv"
+	.uv/bin/python -m pip install --quiet uv
+
+.venv/.installed: requirements.lock pyproject.toml .python-version | $(UV)
+	$(UV) venv --quiet --clear .venv
+	$(UV) pip install --quiet --python .venv --compile-bytecode --requirement requirements.lock --editable .
 	$(BIN)/python -m compileall -q odpipeline
 	touch $@
 
-lock:
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		--extra dev --extra dask --extra mqtt --output-file requirements.lock pyproject.toml
+lock: | $(UV)
+	$(UV) pip compile --quiet --upgrade --universal --no-header --no-annotate \
+		--extra dev --extra dask --extra mqtt --extra s3 --output-file requirements.lock pyproject.toml
 
 docs: install
 	$(BIN)/python -m odpipeline.warehouse.reference > docs/tables.md

@@ -59,7 +59,7 @@ class Timing:
         spread = f"{duration(min(self.seconds))} to {duration(max(self.seconds))}" if len(self.seconds) > 1 else ""
         return [str(len(self.seconds)), duration(self.median), spread, f"{self.peak_bytes / 2**30:.2f} GiB"]
 
-    def ratio_to(self, ours: "Timing") -> str:
+    def ratio_to(self, ours: Timing) -> str:
         return ("" if self.seconds else "> ") + ratio(self.median / ours.median)
 
 

@@ -17,7 +17,7 @@ class Month:
     zone: str
 
     @classmethod
-    def containing(cls, instant: datetime, zone: str) -> "Month":
+    def containing(cls, instant: datetime, zone: str) -> Month:
         return cls(instant.astimezone(ZoneInfo(zone)).strftime("%Y-%m"), zone)
 
     @property
@@ -28,7 +28,7 @@ class Month:
     def end(self) -> datetime:
         return self.shifted(1).start
 
-    def shifted(self, months: int) -> "Month":
+    def shifted(self, months: int) -> Month:
         year, month = divmod(int(self.key[:4]) * 12 + int(self.key[5:]) - 1 + months, 12)
         return Month(f"{year}-{month + 1:02}", self.zone)
 

@@ -37,10 +37,10 @@ class Workspace:
         check_format(self.warehouse)
 
     @classmethod
-    def from_environment(cls) -> "Workspace":
+    def from_environment(cls) -> Workspace:
         return cls(Path(os.environ.get(WORKSPACE_VARIABLE, ".")))
 
-    def reloaded(self, overrides: Mapping[str, Any] | None = None) -> "Workspace":
+    def reloaded(self, overrides: Mapping[str, Any] | None = None) -> Workspace:
         """The workspace as it is now. It shares this one's scratch folder, and so the raw files parsed so far."""
         return Workspace(self.root, overrides, self.scratch)
 

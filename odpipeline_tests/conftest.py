@@ -1,9 +1,26 @@
+import os
 import shutil
 
 import pytest
 
 from odpipeline.simulation.workspace import simulate
 from odpipeline_tests.support import City
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _failed_if_skipped_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _failed_if_skipped_in_ci((yield))
+
+
+def _failed_if_skipped_in_ci(report):
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"CI must run every test. {report.longrepr[2]}"
+    return report
 
 
 @pytest.fixture(scope="session")

@@ -30,7 +30,7 @@ Months = Annotated[
 ]
 
 
-def _workspace() -> "Workspace":
+def _workspace() -> Workspace:
     from odpipeline.workspace import Workspace
 
     return Workspace.from_environment()

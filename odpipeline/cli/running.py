@@ -47,9 +47,9 @@ def run_months(workspace: Workspace, keys: Sequence[str], targets: Sequence[str]
     return succeeded
 
 
-def _launcher_on_demand(workspace: Workspace, opened: ExitStack) -> Callable[[], "Launcher"]:
+def _launcher_on_demand(workspace: Workspace, opened: ExitStack) -> Callable[[], Launcher]:
     @cache
-    def open_launcher() -> "Launcher":
+    def open_launcher() -> Launcher:
         from odpipeline.defs.launch import launcher
 
         return opened.enter_context(launcher(workspace))
@@ -58,7 +58,7 @@ def _launcher_on_demand(workspace: Workspace, opened: ExitStack) -> Callable[[],
 
 
 def _run_month(
-    workspace: Workspace, month: Month, steps: Sequence[Step], launcher: Callable[[], "Launcher"], *, force: bool
+    workspace: Workspace, month: Month, steps: Sequence[Step], launcher: Callable[[], Launcher], *, force: bool
 ) -> None:
     with workspace.holding(month):
         state = MonthState(workspace, month, force=force)

@@ -71,7 +71,7 @@ def collect(
         ) from error
 
 
-def _land(subscription: "Subscription", landed: Spool, set_aside: Spool, accept: Accept, stop: threading.Event) -> None:
+def _land(subscription: Subscription, landed: Spool, set_aside: Spool, accept: Accept, stop: threading.Event) -> None:
     counts: Counter[bool] = Counter()
     reported_at = time.monotonic()
     for _ in _staying_connected(subscription, stop):
@@ -88,7 +88,7 @@ def _land(subscription: "Subscription", landed: Spool, set_aside: Spool, accept:
     log.info("Stopped. Messages: %d landed, %d set aside", counts[True], counts[False])
 
 
-def _staying_connected(subscription: "Subscription", stop: threading.Event) -> Iterator[None]:
+def _staying_connected(subscription: Subscription, stop: threading.Event) -> Iterator[None]:
     """Yields until stopped, during outages too, and reconnects in between with growing waits."""
     while not stop.is_set():
         yield
@@ -107,7 +107,7 @@ def _staying_connected(subscription: "Subscription", stop: threading.Event) -> I
             yield
 
 
-def _reconnect(subscription: "Subscription") -> None:
+def _reconnect(subscription: Subscription) -> None:
     try:
         session_kept = subscription.connect()
     except PipelineError as error:

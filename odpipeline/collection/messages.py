@@ -36,7 +36,7 @@ def _as_json(topic: str, payload: bytes) -> Line:
         return _set_aside(topic, payload, f"larger than {_LARGEST_PAYLOAD_BYTES:,} bytes")
     try:
         return Line(_compact(payload), usable=True)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return _set_aside(topic, payload, "not JSON in UTF-8")
 
 

@@ -22,7 +22,7 @@ _SECONDS_BETWEEN_LOOKS = 1
 
 
 @contextmanager
-def connected(address: str, connect_seconds: float, worker_wait_seconds: float) -> Iterator["DaskCompute"]:
+def connected(address: str, connect_seconds: float, worker_wait_seconds: float) -> Iterator[DaskCompute]:
     try:
         client = Client(address, timeout=connect_seconds, set_as_default=False, name="odpipeline")
     except (OSError, ValueError, TypeError) as error:
@@ -37,7 +37,7 @@ def connected(address: str, connect_seconds: float, worker_wait_seconds: float) 
             f"One fit killed several workers of {address} in turn, most likely for lack of memory. "
             "Give each worker more, or fewer threads, and run again."
         ) from None
-    except (CancelledError, CommClosedError):
+    except CancelledError, CommClosedError:
         raise PipelineError(f"The Dask scheduler at {address} went away. Start it and run again.") from None
     finally:
         client.close()

@@ -27,7 +27,7 @@ class SavedFits:
         path = self._path(name)
         try:
             return np.load(path)
-        except (ValueError, EOFError):
+        except ValueError, EOFError:
             path.unlink()
             raise PipelineError(f"{path} was damaged, and has been removed. Run the study again.") from None
 

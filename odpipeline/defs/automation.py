@@ -3,10 +3,10 @@
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import dagster as dg
-from dagster._core.definitions.target import ExecutableDefinition
 
 from odpipeline.defs.instance import KILLED_TAG, close_dead_runs
 from odpipeline.defs.runner import process_tag, run_config
@@ -20,6 +20,9 @@ from odpipeline.steps.staleness import MonthState
 from odpipeline.warehouse.manifest import fingerprint
 from odpipeline.workspace import Workspace
 
+# Dagster does not export the type that define_asset_job returns.
+type AssetJob = Any
+
 _MONTH_TAG = "dagster/partition"
 _UNFINISHED = [status for status in dg.DagsterRunStatus if status.name not in ("SUCCESS", "FAILURE", "CANCELED")]
 
@@ -30,7 +33,7 @@ def due_at(settings: Settings, month: Month) -> datetime:
     return (local_end + timedelta(days=settings.schedule.grace_days)).replace(hour=settings.schedule.hour)
 
 
-def monthly_schedule(workspace: Workspace, job: ExecutableDefinition) -> dg.ScheduleDefinition:
+def monthly_schedule(workspace: Workspace, job: AssetJob) -> dg.ScheduleDefinition:
     settings = workspace.settings
 
     @dg.schedule(
@@ -67,9 +70,7 @@ def index_job(workspace: Workspace) -> dg.JobDefinition:
     return job
 
 
-def raw_files_sensor(
-    workspace: Workspace, month_job: ExecutableDefinition, indexing: dg.JobDefinition
-) -> dg.SensorDefinition:
+def raw_files_sensor(workspace: Workspace, month_job: AssetJob, indexing: dg.JobDefinition) -> dg.SensorDefinition:
     @dg.sensor(
         name="raw_files",
         jobs=[month_job, indexing],
@@ -104,7 +105,7 @@ def raw_files_sensor(
 
 
 def _request(
-    context: dg.SensorEvaluationContext, workspace: Workspace, month: Month, job: ExecutableDefinition
+    context: dg.SensorEvaluationContext, workspace: Workspace, month: Month, job: AssetJob
 ) -> dg.RunRequest | None:
     steps, state = steps_of(workspace.settings), MonthState(workspace, month)
     if any(manifest.overrides for manifest in state.manifests.values()):

@@ -26,7 +26,7 @@ class Recipe(NamedTuple):
     shuffles: tuple[Shuffle | None, ...]
     """One for each candidate; None for its real values."""
 
-    def with_options(self, **changes: float) -> "Recipe":
+    def with_options(self, **changes: float) -> Recipe:
         return self._replace(options=self.options.model_copy(update=changes))
 
     @property

@@ -49,7 +49,7 @@ class Variable:
     def ends(self) -> tuple[str, ...]:
         return BOTH_ENDS if self.units.shape[1] == 2 else ("",)
 
-    def restricted(self, cells: np.ndarray) -> "Variable":
+    def restricted(self, cells: np.ndarray) -> Variable:
         return replace(self, units=self.units[cells])
 
     def values(self) -> np.ndarray:

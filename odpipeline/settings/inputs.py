@@ -26,7 +26,7 @@ KEY_FIELDS = {
 def _known_zone(name: str) -> str:
     try:
         ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except ZoneInfoNotFoundError, ValueError, OSError:
         raise ValueError(f"{name!r} is not a time zone name such as 'Europe/Madrid'") from None
     return name
 

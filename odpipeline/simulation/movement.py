@@ -46,7 +46,7 @@ class Day(NamedTuple):
     end_s: int
 
     @classmethod
-    def of(cls, day: date) -> "Day":
+    def of(cls, day: date) -> Day:
         start, end = (datetime.combine(day + timedelta(days), time(), ZoneInfo(TIMEZONE)) for days in (0, 1))
         return cls(day, int(start.timestamp()), int(end.timestamp()))
 

@@ -89,7 +89,7 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
         raise UnreadableFileError(
             f'it is not {encoding} text. Set encoding beside its path, such as encoding = "cp1252" or "utf-16".'
         ) from None
-    except (gzip.BadGzipFile, zlib.error, EOFError):
+    except gzip.BadGzipFile, zlib.error, EOFError:
         raise UnreadableFileError("the gzip data is damaged or cut short.") from None
     except (PermissionError, FileNotFoundError) as error:
         raise UnreadableFileError(f"it cannot be opened ({error.strerror}).") from None

@@ -95,7 +95,7 @@ def sample_records(messages: pl.DataFrame) -> list[dict[str, Any]]:
     for text in messages["text"].head(ROWS_SEARCHED):
         try:
             message = json.loads(text)
-        except (json.JSONDecodeError, RecursionError):
+        except json.JSONDecodeError, RecursionError:
             continue  # counted as unreadable when the file is read
         records += message[:ROWS_SEARCHED] if isinstance(message, list) else [message]
     return [record for record in records if isinstance(record, dict)]

@@ -107,7 +107,7 @@ class RawIndex:
     def _load(self) -> dict[str, RawFile]:
         try:
             saved = _Saved.model_validate_json(self._saved_at.read_bytes())
-        except (FileNotFoundError, ValidationError):
+        except FileNotFoundError, ValidationError:
             return {}
         return saved.files if saved.reading == self._reading else {}
 

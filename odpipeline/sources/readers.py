@@ -52,7 +52,7 @@ def _fields(cells: pl.LazyFrame, positions: dict[str, list[int]], first_line: in
 def _damage_explained() -> Iterator[None]:
     try:
         yield
-    except (pl.exceptions.ComputeError, OSError):
+    except pl.exceptions.ComputeError, OSError:
         raise UnreadableFileError("it is not a whole, readable Parquet file.") from None
 
 

@@ -29,7 +29,7 @@ class Step:
     name: str
     group: str
     description: str
-    compute: Callable[["Task"], None]
+    compute: Callable[[Task], None]
     tables: Sequence[Table]
     """The first is the one that the Dagster UI shows as the asset's columns."""
     reads: Sequence[str] = ()

@@ -49,7 +49,7 @@ class MonthStore:
     def manifest(self, step: str) -> Manifest | None:
         try:
             return Manifest.model_validate_json((self.folder / f"{step}.json").read_bytes())
-        except (FileNotFoundError, ValidationError):
+        except FileNotFoundError, ValidationError:
             return None
 
     def manifests(self) -> dict[str, Manifest]:
@@ -97,7 +97,7 @@ class MonthStore:
     def published(self) -> dict[str, Manifest]:
         try:
             return _MANIFESTS.validate_json((self.folder / "_published.json").read_bytes())
-        except (FileNotFoundError, ValidationError):
+        except FileNotFoundError, ValidationError:
             return {}
 
     def publish(self, manifests: Mapping[str, Manifest]) -> None:

@@ -28,7 +28,7 @@ def validated(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
 
 
 @cache
-def pandera_schema(table: Table) -> "DataFrameSchema":
+def pandera_schema(table: Table) -> DataFrameSchema:
     import pandera.polars as pa
 
     columns = {}
