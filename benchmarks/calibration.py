@@ -14,16 +14,16 @@ from pathlib import Path
 import numpy as np
 from scipy.signal import lfilter
 
+from odpipeline.engine.context import Result
+from odpipeline.engine.workspace import Workspace
 from odpipeline.enrichment.association import explained_shares, reaches
 from odpipeline.enrichment.variable import Variable
 from odpipeline.mobility.cells import Cells, Units
 from odpipeline.settings.evidence import Evidence
 from odpipeline.steps.epochs import chain_of, epoch_name, read_epoch
 from odpipeline.steps.evidence import pair_ends
-from odpipeline.steps.task import Result
 from odpipeline.warehouse.tables.enrichment import HDBSCAN_MASK
 from odpipeline.warehouse.tables.mobility import OD_TENSOR, SENSORS
-from odpipeline.workspace import Workspace
 
 Draw = Callable[[np.random.Generator], Variable]
 

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from odpipeline.errors import PipelineError
+from odpipeline.feedback.errors import PipelineError
 
 if TYPE_CHECKING:
     from odpipeline.clustering.characterisation import characterise

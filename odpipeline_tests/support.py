@@ -13,12 +13,13 @@ import pytest
 from typer.testing import CliRunner
 
 from odpipeline.cli.app import app
-from odpipeline.errors import PipelineError
-from odpipeline.steps.execution import execute
-from odpipeline.steps.graph import monthly, needed_for, steps_of
-from odpipeline.steps.publishing import publish
-from odpipeline.steps.staleness import MonthState
-from odpipeline.workspace import WORKSPACE_VARIABLE, Workspace
+from odpipeline.engine.execution import execute
+from odpipeline.engine.publishing import publish
+from odpipeline.engine.selection import monthly, needed_for
+from odpipeline.engine.staleness import MonthState
+from odpipeline.engine.workspace import WORKSPACE_VARIABLE, Workspace
+from odpipeline.feedback.errors import PipelineError
+from odpipeline.steps.graph import steps_of
 
 CHECKOUT = Path(__file__).parents[1]
 SHARED_DATA = CHECKOUT.parent / "shared" / "data"

@@ -1,7 +1,7 @@
 import numpy as np
 from sklearn.metrics.pairwise import haversine_distances
 
-from odpipeline.geography import distance_m
+from odpipeline.spacetime.geography import distance_m
 
 
 def test_distances_equal_scikit_learns_and_broadcast():

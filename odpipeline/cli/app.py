@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from odpipeline.cli.console import err, out, print_error, print_table, showing_progress
-from odpipeline.errors import PipelineError
+from odpipeline.feedback.errors import PipelineError
 
 if TYPE_CHECKING:
-    from odpipeline.workspace import Workspace
+    from odpipeline.engine.workspace import Workspace
 
 app = typer.Typer(
     help="From a city's detections or trips to origin-destination clusters, with a record of every decision. "
@@ -31,7 +31,7 @@ Months = Annotated[
 
 
 def _workspace() -> Workspace:
-    from odpipeline.workspace import Workspace
+    from odpipeline.engine.workspace import Workspace
 
     return Workspace.from_environment()
 
@@ -153,7 +153,7 @@ def purge(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
 ) -> None:
     """Remove the device-level tables of earlier months. Aggregates, decisions and reports stay."""
-    from odpipeline.steps import retention
+    from odpipeline.engine import retention
 
     workspace = _workspace()
     holdings = retention.device_level_holdings(workspace, workspace.month(before))

@@ -6,13 +6,13 @@ import polars as pl
 
 from odpipeline.cli.console import showing_progress
 from odpipeline.collection.collector import collect
-from odpipeline.errors import PipelineError
+from odpipeline.engine.workspace import Workspace
+from odpipeline.feedback.errors import PipelineError
 from odpipeline.settings.inputs import Source
 from odpipeline.sources.files import would_find
 from odpipeline.sources.headers import FAULT, LINE
 from odpipeline.sources.payloads import extract, field_paths, top_level_keys
 from odpipeline.sources.records import source_fields, typed_records
-from odpipeline.workspace import Workspace
 
 
 def why_unusable(payloads: list[bytes], source: Source, zone: str) -> list[str | None]:

@@ -13,8 +13,8 @@ from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 
-from odpipeline.markdown import cell_text
-from odpipeline.progress import log
+from odpipeline.feedback.markdown import cell_text
+from odpipeline.feedback.progress import log
 
 # Users' text must not be taken for markup.
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, width=None if sys.stdout.isatty() else 160)

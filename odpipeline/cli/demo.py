@@ -5,8 +5,8 @@ from pathlib import Path
 from odpipeline.cli import results
 from odpipeline.cli.console import err, out, showing_progress
 from odpipeline.cli.running import run_months
+from odpipeline.engine.workspace import Workspace
 from odpipeline.simulation.workspace import is_simulated, occupied_paths, simulate
-from odpipeline.workspace import Workspace
 
 
 def run_demo(here: Path) -> bool:

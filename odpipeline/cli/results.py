@@ -4,13 +4,13 @@ import json
 from typing import Any
 
 from odpipeline.cli.console import out, print_table, printable
-from odpipeline.errors import PipelineError
-from odpipeline.markdown import cell_text
-from odpipeline.months import Month
+from odpipeline.engine.workspace import Workspace
+from odpipeline.feedback.errors import PipelineError
+from odpipeline.feedback.markdown import cell_text
 from odpipeline.settings.model import nearest
-from odpipeline.steps import lineage
-from odpipeline.steps.decisions import DECISIONS
-from odpipeline.workspace import Workspace
+from odpipeline.spacetime.months import Month
+from odpipeline.steps.decision_record import DECISIONS
+from odpipeline.steps.shared import lineage
 
 _DECISION_COLUMNS = ("candidate", "outcome", "verdict", "epoch", "entropy", "diversity", "nmi")
 

@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING
 
 from odpipeline.cli import results
 from odpipeline.cli.console import err, print_error, printable, showing_progress
-from odpipeline.errors import PipelineError
-from odpipeline.months import Month
-from odpipeline.steps import raw_rows
-from odpipeline.steps.accounting import some_of
-from odpipeline.steps.execution import storage_faults_explained
-from odpipeline.steps.graph import monthly, needed_for, steps_of
-from odpipeline.steps.publishing import publish, refresh_catalogue
-from odpipeline.steps.staleness import MonthState
-from odpipeline.steps.step import Step
-from odpipeline.workspace import Workspace
+from odpipeline.engine import raw_rows
+from odpipeline.engine.execution import storage_faults_explained
+from odpipeline.engine.publishing import publish, refresh_catalogue
+from odpipeline.engine.selection import monthly, needed_for
+from odpipeline.engine.staleness import MonthState
+from odpipeline.engine.step import Step
+from odpipeline.engine.workspace import Workspace
+from odpipeline.feedback.errors import PipelineError
+from odpipeline.spacetime.months import Month
+from odpipeline.steps.graph import steps_of
+from odpipeline.steps.shared.accounting import some_of
 
 if TYPE_CHECKING:
     from odpipeline.defs.launch import Launcher

@@ -9,14 +9,14 @@ from jinja2 import Environment, PackageLoader
 from pydantic import ValidationError
 
 from odpipeline.cli.console import out, printable
-from odpipeline.errors import PipelineError
-from odpipeline.months import Month
+from odpipeline.feedback.errors import PipelineError
 from odpipeline.settings.inputs import TableFile
 from odpipeline.settings.loading import SETTINGS_FILE
 from odpipeline.settings.method import DEFAULT_CANDIDATES
 from odpipeline.sources.files import UnreadableFileError, blaming, find_files, shown
 from odpipeline.sources.headers import NO_DEVICES
 from odpipeline.sources.proposal import Proposal, column_names, propose
+from odpipeline.spacetime.months import Month
 
 _SIBLINGS_COMPARED = 200
 

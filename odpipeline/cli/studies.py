@@ -6,16 +6,17 @@ import polars as pl
 
 from odpipeline.cli.console import out, print_table, printable
 from odpipeline.cli.running import named_months, run_months
-from odpipeline.errors import PipelineError
-from odpipeline.markdown import cell_text
-from odpipeline.months import Month
+from odpipeline.engine.context import Result
+from odpipeline.engine.selection import needed_for
+from odpipeline.engine.staleness import MonthState
+from odpipeline.engine.step import Step
+from odpipeline.engine.workspace import Workspace
+from odpipeline.feedback.errors import PipelineError
+from odpipeline.feedback.markdown import cell_text
 from odpipeline.settings.model import nearest
-from odpipeline.steps.graph import needed_for, steps_of
-from odpipeline.steps.staleness import MonthState
-from odpipeline.steps.step import Step
+from odpipeline.spacetime.months import Month
+from odpipeline.steps.graph import steps_of
 from odpipeline.steps.studies import study_name
-from odpipeline.steps.task import Result
-from odpipeline.workspace import Workspace
 
 
 def run_studies(workspace: Workspace, names: Sequence[str], keys: Sequence[str]) -> bool:

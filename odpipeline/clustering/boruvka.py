@@ -14,7 +14,7 @@ from odpipeline.clustering.frame import frame_of, project, screen_limit, squared
 from odpipeline.clustering.lanes import first_bit
 from odpipeline.clustering.runtime import Workers, frozen, inline, kernel, wide
 from odpipeline.clustering.sweep import Sweep, enrol, launch, new_sweep, next_leaf
-from odpipeline.progress import Progress
+from odpipeline.feedback.progress import Progress
 
 _MIXED = -1
 _GROUP = 256  # Small, so that an edge found by one group soon bounds the next.

@@ -21,7 +21,7 @@ from odpipeline.clustering.lanes import (
     subtract,
 )
 from odpipeline.clustering.runtime import aligned, inline, kernel, wide
-from odpipeline.progress import Progress
+from odpipeline.feedback.progress import Progress
 
 _ROWS_BETWEEN_REPORTS = 1 << 17
 _ROOT, _NODES, _SUBCLUSTERS, _HEIGHT = range(4)

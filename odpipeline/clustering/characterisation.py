@@ -10,7 +10,7 @@ from odpipeline.clustering.cf_tree import absorb_rows
 from odpipeline.clustering.kmeans import checked_settings, minibatch_kmeans
 from odpipeline.clustering.labelling import nearest_points
 from odpipeline.clustering.runtime import kernel
-from odpipeline.errors import PipelineError
+from odpipeline.feedback.errors import PipelineError
 
 _MOST_SORTED = 50_000
 

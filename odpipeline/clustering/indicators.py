@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from odpipeline.clustering import inputs
-from odpipeline.errors import PipelineError
+from odpipeline.feedback.errors import PipelineError
 
 
 def _codes(labels: ArrayLike) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from odpipeline.clustering.runtime import Workers, frozen, kernel
-from odpipeline.errors import PipelineError
+from odpipeline.feedback.errors import PipelineError
 
 ENGINES = ("compiled", "reference")
 MOST_ROWS = 2**29  # Rows and tree slots are numbered in 32 bits.

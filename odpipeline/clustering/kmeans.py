@@ -15,8 +15,8 @@ from odpipeline.clustering.labelling import find_nearest, label_rows
 from odpipeline.clustering.lanes import WIDTH
 from odpipeline.clustering.runtime import Workers, frozen, kernel
 from odpipeline.clustering.seeding import seed_centres
-from odpipeline.errors import PipelineError
-from odpipeline.progress import Progress
+from odpipeline.feedback.errors import PipelineError
+from odpipeline.feedback.progress import Progress
 
 # scikit-learn's defaults.
 _MOST_PASSES = 100

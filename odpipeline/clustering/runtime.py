@@ -11,7 +11,7 @@ import numba
 import numpy as np
 from numba.extending import intrinsic
 
-from odpipeline.progress import Progress
+from odpipeline.feedback.progress import Progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -14,8 +14,8 @@ from filelock import FileLock, Timeout
 
 from odpipeline.collection.messages import Accept, as_lines
 from odpipeline.collection.spool import OPEN_FOLDER, Spool, create_folder
-from odpipeline.errors import PipelineError
-from odpipeline.progress import log
+from odpipeline.feedback.errors import PipelineError
+from odpipeline.feedback.progress import log
 
 if TYPE_CHECKING:
     from odpipeline.collection.subscription import Subscription

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import NamedTuple, NoReturn
 
-from odpipeline.errors import PipelineError
+from odpipeline.feedback.errors import PipelineError
 
 # For each payload, None or the reason to set it aside. A batch costs hardly more to judge than one message.
 Accept = Callable[[list[bytes]], list[str | None]]

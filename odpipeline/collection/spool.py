@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from io import FileIO
 from pathlib import Path
 
-from odpipeline.durable import flush
+from odpipeline.warehouse.durable import flush
 
 OPEN_FOLDER = "_open"
 _PERIOD_S = 3600

@@ -11,8 +11,8 @@ from paho.mqtt.client import Client, ConnectFlags, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
-from odpipeline.errors import PipelineError
-from odpipeline.progress import log
+from odpipeline.feedback.errors import PipelineError
+from odpipeline.feedback.progress import log
 
 _USERNAME, _PASSWORD = "ODPIPELINE_MQTT_USERNAME", "ODPIPELINE_MQTT_PASSWORD"
 _KEEPALIVE_S = 30

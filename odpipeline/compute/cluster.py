@@ -15,8 +15,8 @@ from distributed import Client, Future, KilledWorker
 from distributed.comm import CommClosedError
 
 from odpipeline.compute.jobs import Job
-from odpipeline.errors import PipelineError
-from odpipeline.progress import log
+from odpipeline.feedback.errors import PipelineError
+from odpipeline.feedback.progress import log
 
 _SECONDS_BETWEEN_LOOKS = 1
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from odpipeline.progress import Progress
+from odpipeline.feedback.progress import Progress
 
 
 class Job(NamedTuple):

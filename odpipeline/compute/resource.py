@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager, nullcontext
 from importlib.util import find_spec
 
 from odpipeline.compute.jobs import Compute, LocalCompute
-from odpipeline.errors import PipelineError
+from odpipeline.feedback.errors import PipelineError
 from odpipeline.settings import operation
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from odpipeline import durable
-from odpipeline.errors import PipelineError
-from odpipeline.progress import log
+from odpipeline.feedback.errors import PipelineError
+from odpipeline.feedback.progress import log
+from odpipeline.warehouse import durable
 from odpipeline.warehouse.manifest import fingerprint
 
 

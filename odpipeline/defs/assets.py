@@ -9,11 +9,11 @@ import dagster as dg
 
 from odpipeline.defs import metadata
 from odpipeline.defs.runner import RUNNER
-from odpipeline.errors import PipelineError
-from odpipeline.progress import log
-from odpipeline.steps.graph import needed_for
-from odpipeline.steps.step import Step
-from odpipeline.workspace import Workspace
+from odpipeline.engine.selection import needed_for
+from odpipeline.engine.step import Step
+from odpipeline.engine.workspace import Workspace
+from odpipeline.feedback.errors import PipelineError
+from odpipeline.feedback.progress import log
 
 
 def step_asset(

@@ -10,15 +10,16 @@ import dagster as dg
 
 from odpipeline.defs.instance import KILLED_TAG, close_dead_runs
 from odpipeline.defs.runner import process_tag, run_config
-from odpipeline.errors import PipelineError
-from odpipeline.months import Month
+from odpipeline.engine.raw_rows import months_with_data
+from odpipeline.engine.selection import monthly, needed_for
+from odpipeline.engine.staleness import MonthState
+from odpipeline.engine.workspace import Workspace
+from odpipeline.feedback.errors import PipelineError
 from odpipeline.settings.model import Settings
 from odpipeline.sources.raw_index import stamp_of
-from odpipeline.steps.graph import monthly, needed_for, steps_of
-from odpipeline.steps.raw_rows import months_with_data
-from odpipeline.steps.staleness import MonthState
+from odpipeline.spacetime.months import Month
+from odpipeline.steps.graph import steps_of
 from odpipeline.warehouse.manifest import fingerprint
-from odpipeline.workspace import Workspace
 
 # Dagster does not export the type that define_asset_job returns.
 type AssetJob = Any

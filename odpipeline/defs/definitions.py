@@ -5,8 +5,9 @@ import dagster as dg
 from odpipeline.defs import automation
 from odpipeline.defs.assets import step_asset
 from odpipeline.defs.runner import RUNNER, runner_resource
-from odpipeline.steps.graph import monthly, steps_of
-from odpipeline.workspace import Workspace
+from odpipeline.engine.selection import monthly
+from odpipeline.engine.workspace import Workspace
+from odpipeline.steps.graph import steps_of
 
 MONTH_JOB = "month"
 STUDIES_JOB = "studies"

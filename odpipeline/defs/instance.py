@@ -10,10 +10,10 @@ from pathlib import Path
 import dagster as dg
 import psutil
 
-from odpipeline import durable
 from odpipeline.defs.runner import PROCESS_TAG
-from odpipeline.errors import PipelineError
-from odpipeline.workspace import Workspace
+from odpipeline.engine.workspace import Workspace
+from odpipeline.feedback.errors import PipelineError
+from odpipeline.warehouse import durable
 
 KILLED_TAG = "odpipeline/killed"
 _GIB_PER_RUN = 8

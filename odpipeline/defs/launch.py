@@ -10,10 +10,10 @@ import dagster as dg
 from odpipeline.defs.definitions import MONTH_JOB, STUDIES_JOB, build_definitions
 from odpipeline.defs.instance import close_dead_runs, open_instance, storage_failures_explained
 from odpipeline.defs.runner import process_tag, run_config
-from odpipeline.errors import PipelineError
-from odpipeline.months import Month
+from odpipeline.engine.workspace import Workspace
+from odpipeline.feedback.errors import PipelineError
+from odpipeline.spacetime.months import Month
 from odpipeline.steps.graph import steps_of
-from odpipeline.workspace import Workspace
 
 _SILENT = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 

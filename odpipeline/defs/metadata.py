@@ -6,9 +6,9 @@ from typing import Any
 import dagster as dg
 import polars as pl
 
-from odpipeline.markdown import markdown_table
-from odpipeline.steps.lineage import files_behind
-from odpipeline.steps.step import Step
+from odpipeline.engine.step import Step
+from odpipeline.feedback.markdown import markdown_table
+from odpipeline.steps.shared.lineage import files_behind
 from odpipeline.warehouse.manifest import Manifest
 from odpipeline.warehouse.store import MonthStore
 from odpipeline.warehouse.table import Table

@@ -6,12 +6,12 @@ from typing import Any
 
 import dagster as dg
 
-from odpipeline.errors import PipelineError
-from odpipeline.months import Month
-from odpipeline.steps.decisions import DECISIONS
-from odpipeline.steps.execution import Outcome, execute
-from odpipeline.steps.publishing import publish
-from odpipeline.workspace import Workspace
+from odpipeline.engine.execution import Outcome, execute
+from odpipeline.engine.publishing import publish
+from odpipeline.engine.workspace import Workspace
+from odpipeline.feedback.errors import PipelineError
+from odpipeline.spacetime.months import Month
+from odpipeline.steps.decision_record import DECISIONS
 
 RUNNER = "odpipeline"
 PROCESS_TAG = "odpipeline/process"

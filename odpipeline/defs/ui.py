@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from odpipeline.defs.instance import close_dead_runs, open_instance
-from odpipeline.workspace import WORKSPACE_VARIABLE, Workspace
+from odpipeline.engine.workspace import WORKSPACE_VARIABLE, Workspace
 
 
 def serve(workspace: Workspace, port: int) -> NoReturn:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from odpipeline.enrichment.variable import Absent, Level, Variable
-from odpipeline.errors import PipelineError
+from odpipeline.feedback.errors import PipelineError
 
 MAX_CATEGORIES = 100
 

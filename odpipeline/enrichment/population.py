@@ -10,7 +10,7 @@ import polars as pl
 from odpipeline.clustering.discovery import cut, discover, spanning_tree
 from odpipeline.enrichment.validity import Indices, validity_indices
 from odpipeline.enrichment.variable import Variable
-from odpipeline.errors import PipelineError
+from odpipeline.feedback.errors import PipelineError
 from odpipeline.settings.method import Discovery, Engine
 
 

@@ -11,7 +11,7 @@ from odpipeline.enrichment import epochs, rule
 from odpipeline.enrichment.encoding import encode_cells
 from odpipeline.enrichment.population import find_population
 from odpipeline.enrichment.variable import Absent, Variable
-from odpipeline.errors import PipelineError
+from odpipeline.feedback.errors import PipelineError
 from odpipeline.settings.method import Characterisation, Discovery, Engine
 from odpipeline.warehouse.tables.enrichment import DECISION_RECORD
 

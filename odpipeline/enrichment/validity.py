@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from odpipeline.progress import Progress
+from odpipeline.feedback.progress import Progress
 
 _DISTANCES_AT_ONCE = 2_000_000
 _MOST_ROWS_FOR_EXACT_SILHOUETTE = 10_000

@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from odpipeline.months import QUARTER_HOUR_US, Month
 from odpipeline.sources.sensors import sensor_codes
+from odpipeline.spacetime.months import QUARTER_HOUR_US, Month
 
 _ROWS_ON_A_USUAL_DAY = 20
 

@@ -7,10 +7,10 @@ import polars as pl
 
 from odpipeline.enrichment.encoding import encode_cells
 from odpipeline.enrichment.variable import Absent, Variable
-from odpipeline.errors import PipelineError
-from odpipeline.geography import distance_m
+from odpipeline.feedback.errors import PipelineError
 from odpipeline.mobility.cells import Cells
-from odpipeline.sources.zones import zone_city
+from odpipeline.spacetime.geography import distance_m
+from odpipeline.spacetime.zone_cities import zone_city
 
 _NO_COORDINATES = "The sensors have no coordinates. Add a [sensors] table, or map the trips' origin_lat and the like."
 

@@ -10,9 +10,9 @@ import polars as pl
 from odpipeline.enrichment.encoding import by_day, encode
 from odpipeline.enrichment.variable import Absent, Level, Variable
 from odpipeline.mobility.tensor import run_starts
-from odpipeline.months import Month
 from odpipeline.settings.model import Settings
 from odpipeline.sources.sensors import sensor_codes
+from odpipeline.spacetime.months import Month
 
 _HOURS_IN_THE_LONGEST_DAY = 25
 

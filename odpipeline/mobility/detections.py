@@ -7,9 +7,9 @@ from typing import NamedTuple
 import duckdb
 import polars as pl
 
-from odpipeline.months import Month
 from odpipeline.sources.records import device_hashes, looks_like_address
 from odpipeline.sources.sensors import refuse_too_many_sensors, resolved, sensor_codes
+from odpipeline.spacetime.months import Month
 from odpipeline.warehouse.sql import whole_groups
 
 _ROWS_OF_A_SENSOR = 100

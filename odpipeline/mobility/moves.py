@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 from numba import njit
 
-from odpipeline.geography import distance_m
-from odpipeline.settings.method import Transitions
+from odpipeline.settings.movement import Transitions
 from odpipeline.sources.sensors import sensor_codes
+from odpipeline.spacetime.geography import distance_m
 
 
 class Judged(NamedTuple):

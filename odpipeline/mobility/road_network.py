@@ -8,10 +8,10 @@ import numpy as np
 import osmium
 import polars as pl
 
-from odpipeline.errors import PipelineError
-from odpipeline.geography import distance_m
+from odpipeline.feedback.errors import PipelineError
+from odpipeline.feedback.progress import log
 from odpipeline.mobility.road_rules import Mode, blocks, directions
-from odpipeline.progress import log
+from odpipeline.spacetime.geography import distance_m
 
 _UNITS_PER_DEGREE = 10_000_000
 _WAYS_BETWEEN_REPORTS = 100_000

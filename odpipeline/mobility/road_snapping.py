@@ -7,9 +7,9 @@ import polars as pl
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from odpipeline.geography import EARTH_RADIUS_M
 from odpipeline.mobility.road_network import Network, edges
 from odpipeline.mobility.shortest_paths import as_matrix
+from odpipeline.spacetime.geography import EARTH_RADIUS_M
 
 _SAMPLE_SPACING_M = 100.0
 _SHORTEST_ISLAND_M = 2_000.0

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from odpipeline.errors import PipelineError
+from odpipeline.feedback.errors import PipelineError
 from odpipeline.mobility.road_network import read_network
 from odpipeline.mobility.road_rules import RULES, Mode
 from odpipeline.mobility.road_snapping import snap

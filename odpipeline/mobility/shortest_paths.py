@@ -5,7 +5,7 @@ import polars as pl
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
-from odpipeline.progress import Progress
+from odpipeline.feedback.progress import Progress
 
 _MOST_NEIGHBOURS = 6
 _WORTHWHILE_SHARE = 0.02

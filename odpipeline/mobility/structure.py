@@ -7,7 +7,7 @@ import polars as pl
 
 from odpipeline.enrichment.encoding import distinct_rows
 from odpipeline.enrichment.variable import Absent, Variable
-from odpipeline.errors import PipelineError
+from odpipeline.feedback.errors import PipelineError
 from odpipeline.mobility.cells import Cells
 from odpipeline.mobility.tensor import run_starts
 from odpipeline.mobility.user_variables import user_variable

@@ -6,7 +6,7 @@ import duckdb
 import numpy as np
 import polars as pl
 
-from odpipeline.months import QUARTER_HOUR_US, Month
+from odpipeline.spacetime.months import QUARTER_HOUR_US, Month
 from odpipeline.warehouse.sql import whole_groups
 from odpipeline.warehouse.tables.mobility import CUT_COLUMNS, DAY_CUTS
 

@@ -7,8 +7,8 @@ import duckdb
 import polars as pl
 
 from odpipeline.mobility.moves import Judged
-from odpipeline.months import Month
 from odpipeline.sources.sensors import on_earth, resolved
+from odpipeline.spacetime.months import Month
 from odpipeline.warehouse.sql import whole_groups
 
 _IN_MONTH = "time >= $start AND time < $end"

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from odpipeline.enrichment.variable import Absent, Variable
-from odpipeline.errors import PipelineError
+from odpipeline.feedback.errors import PipelineError
 from odpipeline.mobility.cells import Cells, Units
 from odpipeline.settings.inputs import KEY_FIELDS, VariableFile
 from odpipeline.sources.keyed_tables import read_variable

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from odpipeline.geography import EARTH_RADIUS_M, distance_m
 from odpipeline.mobility.candidates import day_period_of
 from odpipeline.mobility.cells import Cells
 from odpipeline.reporting.disclosure import Journeys
+from odpipeline.spacetime.geography import EARTH_RADIUS_M, distance_m
 
 ENDS = ("origin", "destination")
 BAND_HOURS = 3

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from odpipeline.progress import Progress
+from odpipeline.feedback.progress import Progress
 from odpipeline.reporting.traits import Trait, Traits, histograms
 
 HELD_OUT_EVERY = 5

@@ -21,22 +21,6 @@ def _as_list(value: Any) -> Any:
 _ONE_OR_MORE = BeforeValidator(_as_list)
 
 
-class Transitions(Section):
-    max_minutes: float | None = Field(None, gt=0, le=10_080)
-    max_speed_kmh: PositiveFloat = 200
-    sensor_range_m: NonNegativeFloat = 100
-    scan_window_s: float = Field(60, ge=0, le=600)
-    shared_after_moves: PositiveInt = 3
-    max_lost_share: Share = 0.5
-
-
-class Tensor(Section):
-    slot_minutes: Literal[15, 30, 60] = 60
-    structure: Literal["cuts", "wavelet"] | Annotated[list[str], Field(min_length=1)] = "cuts"
-    wavelet: str = "haar"
-    wavelet_coefficients: PositiveInt = 12
-
-
 class Discovery(Section):
     min_cluster_size: Annotated[list[Annotated[int, Field(ge=2)]], _ONE_OR_MORE] = Field([100], min_length=1)
     min_samples: Annotated[list[PositiveInt], _ONE_OR_MORE] = Field([16], min_length=1)
@@ -63,8 +47,3 @@ class Enrichment(Section):
         if self.day_period_starts != sorted(set(self.day_period_starts)):
             raise ValueError("day_period_starts must be increasing hours, such as [6, 12, 21]")
         return self
-
-
-class Calendar(Section):
-    country: str | None = None
-    subdivision: str | None = None

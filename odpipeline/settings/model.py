@@ -8,9 +8,9 @@ from typing import Any, Self
 from pydantic import field_validator, model_validator
 from pydantic_core import to_jsonable_python
 
-from odpipeline.months import MONTH_PATTERN, Month
-from odpipeline.settings import inputs, method, operation
+from odpipeline.settings import inputs, method, movement, operation, patterns
 from odpipeline.settings.evidence import Evidence, Studies
+from odpipeline.spacetime.months import MONTH_PATTERN, Month
 
 
 def nearest(name: str, known: Iterable[str]) -> str:
@@ -20,19 +20,20 @@ def nearest(name: str, known: Iterable[str]) -> str:
 class Settings(inputs.Section):
     timezone: inputs.Zone
     first_month: str
+    last_month: str | None = None
     engine: method.Engine = "compiled"
     source: inputs.Source
     sensors: inputs.SensorFile | None = None
     routes: inputs.Routes | None = None
     variables: dict[str, inputs.VariableFile] = {}
-    transitions: method.Transitions = method.Transitions()
-    tensor: method.Tensor = method.Tensor()
+    transitions: movement.Transitions = movement.Transitions()
+    tensor: patterns.Tensor = patterns.Tensor()
     discovery: method.Discovery = method.Discovery()
     characterisation: method.Characterisation = method.Characterisation()
     enrichment: method.Enrichment = method.Enrichment()
     evidence: Evidence = Evidence()
     studies: Studies = Studies()
-    calendar: method.Calendar = method.Calendar()
+    calendar: patterns.Calendar = patterns.Calendar()
     compute: operation.Compute = operation.Compute()
     privacy: operation.Privacy = operation.Privacy()
     schedule: operation.Schedule = operation.Schedule()
@@ -63,12 +64,18 @@ class Settings(inputs.Section):
                 flat[key] = to_jsonable_python(value)
         return flat
 
-    @field_validator("first_month")
+    @field_validator("first_month", "last_month")
     @classmethod
     def _is_a_month(cls, key: str) -> str:
         if not re.fullmatch(MONTH_PATTERN, key):
             raise ValueError(f'{key!r} is not a month such as "2025-05"')
         return key
+
+    @model_validator(mode="after")
+    def _months_are_in_order(self) -> Self:
+        if self.last_month and self.last_month < self.first_month:
+            raise ValueError(f"last_month, {self.last_month}, is before first_month, {self.first_month}")
+        return self
 
     @model_validator(mode="after")
     def _names_resolve(self) -> Self:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from odpipeline.geography import EARTH_RADIUS_M, distance_m
+from odpipeline.spacetime.geography import EARTH_RADIUS_M, distance_m
 
 _CENTRE_LAT, _CENTRE_LON = 39.25, -3.05
 _OVERLAP_M = 60.0

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 
-from odpipeline.errors import PipelineError
-from odpipeline.progress import Progress
+from odpipeline.feedback.errors import PipelineError
+from odpipeline.feedback.progress import Progress
 from odpipeline.simulation import sensing
 from odpipeline.simulation.city import City, build_city, route_table
 from odpipeline.simulation.faults import Faults

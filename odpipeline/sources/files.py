@@ -10,7 +10,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Literal, TextIO
 
-from odpipeline.errors import PipelineError
+from odpipeline.feedback.errors import PipelineError
 
 Format = Literal["delimited", "json", "parquet", "xlsx"]
 

@@ -11,13 +11,13 @@ from pathlib import Path
 import polars as pl
 from pydantic import BaseModel, ValidationError
 
-from odpipeline import durable
-from odpipeline.errors import PipelineError
-from odpipeline.progress import Progress
+from odpipeline.feedback.errors import PipelineError
+from odpipeline.feedback.progress import Progress
 from odpipeline.settings.inputs import DateOrder, Source
 from odpipeline.sources.files import UnreadableFileError
 from odpipeline.sources.staging import MonthContents, date_orders_in, stage_file
 from odpipeline.sources.times import DateOrderNeededError
+from odpipeline.warehouse import durable
 
 # Raise this when a change to the readers alters what they make of a file.
 _READER_REVISION = 1

@@ -7,12 +7,12 @@ from pathlib import Path
 import fastexcel
 import polars as pl
 
-from odpipeline.parquet import scan_parquet
 from odpipeline.settings.inputs import Preset
 from odpipeline.sources.delimited import candidate_headers, read_delimited
 from odpipeline.sources.files import UnreadableFileError, format_of
 from odpipeline.sources.headers import FAULT, LINE, ROWS_SEARCHED, Wanted, joined
 from odpipeline.sources.payloads import read_payloads
+from odpipeline.warehouse.parquet import scan_parquet
 
 _PARQUET_BATCH_ROWS = 1_000_000
 

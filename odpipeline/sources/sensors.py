@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from odpipeline.errors import PipelineError
-from odpipeline.geography import distance_m
+from odpipeline.feedback.errors import PipelineError
 from odpipeline.settings.inputs import SensorFile, Source
 from odpipeline.sources.headers import Wanted
 from odpipeline.sources.small_tables import SmallTable, read_small_table
 from odpipeline.sources.values import as_ids
-from odpipeline.sources.zones import zone_city
+from odpipeline.spacetime.geography import distance_m
+from odpipeline.spacetime.zone_cities import zone_city
 
 MAX_SENSORS = 20_000
 _SAME_PLACE_DEGREES = 1e-4

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from odpipeline.errors import PipelineError
+from odpipeline.feedback.errors import PipelineError
 from odpipeline.sources import times, values
 from odpipeline.sources.files import blaming, find_files, shown
 from odpipeline.sources.headers import FAULT, LINE, Wanted

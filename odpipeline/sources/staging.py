@@ -6,14 +6,14 @@ from pathlib import Path
 import polars as pl
 from pydantic import BaseModel
 
-from odpipeline.months import QUARTER_HOUR_US
-from odpipeline.progress import Progress
+from odpipeline.feedback.progress import Progress
 from odpipeline.settings.inputs import DateOrder, Source
 from odpipeline.sources.files import UnreadableFileError
 from odpipeline.sources.headers import FAULT, LINE
 from odpipeline.sources.readers import read_batches
 from odpipeline.sources.records import CLOCK_CHANGE, source_fields, time_fields, typed_records
 from odpipeline.sources.times import orders_shown
+from odpipeline.spacetime.months import QUARTER_HOUR_US
 
 MAX_LINES_LOCATED = 1000
 

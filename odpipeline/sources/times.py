@@ -6,9 +6,9 @@ from typing import NamedTuple
 import polars as pl
 import pyarrow as pa
 
-from odpipeline.months import INSTANT
 from odpipeline.settings.inputs import DateOrder
 from odpipeline.sources.files import UnreadableFileError
+from odpipeline.spacetime.months import INSTANT
 
 _WALL = pl.Datetime("us")
 _YEARS = (1980, 2099)

@@ -1,1 +1,1 @@
-"""The monthly steps, and what decides whether each must run. Nothing here imports Dagster."""
+"""A file per asset: its declaration and a short function. Nothing here imports Dagster."""

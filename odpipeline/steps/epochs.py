@@ -8,18 +8,18 @@ import polars as pl
 
 from odpipeline.compute.jobs import Job, result_of
 from odpipeline.compute.resource import open_compute
+from odpipeline.engine.context import Result, StepContext
+from odpipeline.engine.step import Check, Step
 from odpipeline.enrichment import epochs, rule
 from odpipeline.enrichment.variable import Absent, Variable
-from odpipeline.measuring import Cost, measured
+from odpipeline.feedback.measuring import Cost, measured
 from odpipeline.mobility import candidates
 from odpipeline.mobility.user_variables import user_variable
 from odpipeline.settings.inputs import KEY_FIELDS
 from odpipeline.settings.method import Characterisation, Engine
 from odpipeline.settings.model import Settings
-from odpipeline.steps import stored_variables as stored
-from odpipeline.steps.mask import structure_columns
-from odpipeline.steps.step import Check, Step
-from odpipeline.steps.task import Result, Task
+from odpipeline.steps.hdbscan_mask import structure_columns
+from odpipeline.steps.shared import stored_variables as stored
 from odpipeline.warehouse.tables.enrichment import EPOCH_COSTS, EPOCH_DECISIONS, EPOCH_LABELS, EPOCH_TREES, HDBSCAN_MASK
 from odpipeline.warehouse.tables.mobility import ROUTES
 
@@ -102,32 +102,32 @@ def read_epoch(result: Result) -> epochs.Epoch:
     return epochs.Epoch(read_decision(result), result.read(EPOCH_LABELS, "label")["label"].to_numpy())
 
 
-def _baseline(task: Task) -> None:
-    mask = task.upstream["hdbscan_mask"].scan(HDBSCAN_MASK)
+def _baseline(context: StepContext) -> None:
+    mask = context.upstream["hdbscan_mask"].scan(HDBSCAN_MASK)
     cell_ids = mask.filter("retained").select("cell_id").collect()["cell_id"]
-    _fit_and_judge(task, 0, rule.BASELINE, [stored.retained_structure(task)], None, cell_ids)
+    _fit_and_judge(context, 0, rule.BASELINE, [stored.retained_structure(context)], None, cell_ids)
 
 
-def _candidate(earlier: list[str], name: str, task: Task) -> None:
-    results = [task.upstream[epoch_name(candidate)] for candidate in earlier]
+def _candidate(earlier: list[str], name: str, context: StepContext) -> None:
+    results = [context.upstream[epoch_name(candidate)] for candidate in earlier]
     accepted = [result for result in results if read_decision(result).is_epoch]
     reference = read_epoch(accepted[-1])
-    variable, cell_ids = _variable(task, name)
+    variable, cell_ids = _variable(context, name)
     if isinstance(variable, Absent):
-        _record(task, len(earlier), rule.skip(reference.decision, name, variable.reason), None)
-        task.check(SAME_CELLS, True, "The candidate was skipped, so there are no labels.")
+        _record(context, len(earlier), rule.skip(reference.decision, name, variable.reason), None)
+        context.check(SAME_CELLS, True, "The candidate was skipped, so there are no labels.")
         return
-    stored.write_variable(task, variable, cell_ids)
-    variables = [stored.retained_structure(task), *map(stored.read_variable, accepted[1:]), variable]
-    _fit_and_judge(task, len(earlier), name, variables, reference, cell_ids)
+    stored.write_variable(context, variable, cell_ids)
+    variables = [stored.retained_structure(context), *map(stored.read_variable, accepted[1:]), variable]
+    _fit_and_judge(context, len(earlier), name, variables, reference, cell_ids)
 
 
-def _variable(task: Task, name: str) -> tuple[Variable | Absent, pl.Series]:
-    cells = stored.read_cells(task, "duration_s", among=stored.retained_mask(task))
-    if name in task.settings.variables:
-        variable = user_variable(name, task.workspace.root, cells)
+def _variable(context: StepContext, name: str) -> tuple[Variable | Absent, pl.Series]:
+    cells = stored.read_cells(context, "duration_s", among=stored.retained_mask(context))
+    if name in context.settings.variables:
+        variable = user_variable(name, context.workspace.root, cells)
     elif name == "route_distance":
-        routes = task.upstream.get("routes")
+        routes = context.upstream.get("routes")
         variable = candidates.route_distance(cells, routes.read(ROUTES) if routes else None)
     else:
         variable = candidates.FROM_CELLS_ALONE[name](cells)
@@ -135,23 +135,28 @@ def _variable(task: Task, name: str) -> tuple[Variable | Absent, pl.Series]:
 
 
 def _fit_and_judge(
-    task: Task, position: int, name: str, variables: list[Variable], reference: epochs.Epoch | None, cell_ids: pl.Series
+    context: StepContext,
+    position: int,
+    name: str,
+    variables: list[Variable],
+    reference: epochs.Epoch | None,
+    cell_ids: pl.Series,
 ) -> None:
-    k = task.upstream["hdbscan_mask"].facts["k"]
-    work = partial(_measured_fit, k, task.settings.characterisation, task.settings.engine)
-    with open_compute(task.settings.compute) as compute:
+    k = context.upstream["hdbscan_mask"].facts["k"]
+    work = partial(_measured_fit, k, context.settings.characterisation, context.settings.engine)
+    with open_compute(context.settings.compute) as compute:
         fitted, cost = result_of(compute, Job(work, variables))
-    retained = np.flatnonzero(stored.retained_mask(task))
+    retained = np.flatnonzero(stored.retained_mask(context))
     same_cells = len(fitted.labels) == len(retained) and np.array_equal(cell_ids.to_numpy(), retained)
-    task.check(SAME_CELLS, same_cells, f"{len(fitted.labels):,} labels for {len(retained):,} retained cells.")
-    _record(task, position, epochs.step(reference, name, fitted.labels, k).decision, fitted)
+    context.check(SAME_CELLS, same_cells, f"{len(fitted.labels):,} labels for {len(retained):,} retained cells.")
+    _record(context, position, epochs.step(reference, name, fitted.labels, k).decision, fitted)
 
     tree, candidate = fitted.tree, pl.lit(name).alias("candidate")
-    task.write(EPOCH_LABELS, pl.DataFrame({"cell_id": cell_ids, "label": fitted.labels}).with_columns(candidate))
-    task.write(EPOCH_TREES, pl.DataFrame({"nearest": tree.nearest, "member": tree.member}).with_columns(candidate))
+    context.write(EPOCH_LABELS, pl.DataFrame({"cell_id": cell_ids, "label": fitted.labels}).with_columns(candidate))
+    context.write(EPOCH_TREES, pl.DataFrame({"nearest": tree.nearest, "member": tree.member}).with_columns(candidate))
     costs = {"leaf_nodes": tree.leaf_nodes, "subclusters": tree.subclusters, **vars(cost)}
-    task.write(EPOCH_COSTS, EPOCH_COSTS.from_rows([costs | {"candidate": name, "features": len(fitted.features)}]))
-    task.note(rows=len(fitted.labels), **costs)
+    context.write(EPOCH_COSTS, EPOCH_COSTS.from_rows([costs | {"candidate": name, "features": len(fitted.features)}]))
+    context.note(rows=len(fitted.labels), **costs)
 
 
 def _measured_fit(k: int, options: Characterisation, engine: Engine, *variables: Variable) -> tuple[epochs.Fit, Cost]:
@@ -159,10 +164,10 @@ def _measured_fit(k: int, options: Characterisation, engine: Engine, *variables:
         return epochs.fit(variables, k, options, engine), cost
 
 
-def _record(task: Task, position: int, decision: rule.Decision, fitted: epochs.Fit | None) -> None:
-    row = epochs.record_row(position, decision, task.upstream["hdbscan_mask"].facts["k"], fitted)
-    task.write(EPOCH_DECISIONS, EPOCH_DECISIONS.from_rows([row]))
-    task.note(outcome=decision.outcome, reason=decision.reason)
-    task.note(
+def _record(context: StepContext, position: int, decision: rule.Decision, fitted: epochs.Fit | None) -> None:
+    row = epochs.record_row(position, decision, context.upstream["hdbscan_mask"].facts["k"], fitted)
+    context.write(EPOCH_DECISIONS, EPOCH_DECISIONS.from_rows([row]))
+    context.note(outcome=decision.outcome, reason=decision.reason)
+    context.note(
         **{key: value for key, value in row.items() if value is not None and key not in ("position", "candidate")}
     )

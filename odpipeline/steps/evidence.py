@@ -4,17 +4,17 @@ import numpy as np
 import polars as pl
 
 from odpipeline.compute.resource import open_compute
+from odpipeline.engine.context import StepContext
+from odpipeline.engine.step import Step
 from odpipeline.enrichment.evidence import weigh
 from odpipeline.enrichment.refits import Refits
-from odpipeline.markdown import markdown_table
+from odpipeline.feedback.markdown import markdown_table
 from odpipeline.mobility.cells import Cells
 from odpipeline.settings.model import Settings
-from odpipeline.steps.decisions import DECISIONS
+from odpipeline.steps.decision_record import DECISIONS
 from odpipeline.steps.epochs import FIT_SETTINGS, epoch_name
-from odpipeline.steps.step import Step
-from odpipeline.steps.stored_chain import chain_steps, read_chain
-from odpipeline.steps.stored_variables import read_cells, retained_mask
-from odpipeline.steps.task import Task
+from odpipeline.steps.shared.stored_chain import chain_steps, read_chain
+from odpipeline.steps.shared.stored_variables import read_cells, retained_mask
 from odpipeline.warehouse.tables.evidence import EVIDENCE, EVIDENCE_SEEDS
 
 _REMARKED = ("verdict", "seeds", "seeds_accepting", "explained_variance", "p_value", "explanation")
@@ -33,24 +33,24 @@ def evidence_step(settings: Settings) -> Step:
     )
 
 
-def _evidence(task: Task) -> None:
-    chain = read_chain(task)
+def _evidence(context: StepContext) -> None:
+    chain = read_chain(context)
     ends = None
     if any(fitted.variable.level == "pair" for fitted in chain.fitted.values()):
-        ends = pair_ends(read_cells(task, among=retained_mask(task)))
-    with open_compute(task.settings.compute) as compute:
-        verdicts, by_seed = weigh(Refits(chain, compute, {}), task.settings.evidence, ends)
+        ends = pair_ends(read_cells(context, among=retained_mask(context)))
+    with open_compute(context.settings.compute) as compute:
+        verdicts, by_seed = weigh(Refits(chain, compute, {}), context.settings.evidence, ends)
     evidence = EVIDENCE.from_rows(verdicts)
-    task.write(EVIDENCE, evidence)
-    task.write(EVIDENCE_SEEDS, EVIDENCE_SEEDS.from_rows(by_seed))
+    context.write(EVIDENCE, evidence)
+    context.write(EVIDENCE_SEEDS, EVIDENCE_SEEDS.from_rows(by_seed))
 
     outcomes = pl.Series("outcome", [chain.decision(name).outcome for name in chain.candidates], pl.String)
     shown = evidence.select("candidate", outcomes, *_REMARKED)
-    task.previews["decisions"] = markdown_table(shown)
+    context.previews["decisions"] = markdown_table(shown)
     summary = "; ".join(f"{name}: {outcome}, {verdict}" for name, outcome, verdict, *_ in shown.iter_rows())
-    task.note(verdicts=summary)
-    task.remarks[DECISIONS] = {"verdicts": summary}
-    task.remarks |= {epoch_name(row["candidate"]): {key: row[key] for key in _REMARKED} for row in verdicts}
+    context.note(verdicts=summary)
+    context.remarks[DECISIONS] = {"verdicts": summary}
+    context.remarks |= {epoch_name(row["candidate"]): {key: row[key] for key in _REMARKED} for row in verdicts}
 
 
 def pair_ends(cells: Cells) -> np.ndarray:

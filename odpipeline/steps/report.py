@@ -7,19 +7,19 @@ from typing import Any
 
 import polars as pl
 
-from odpipeline.markdown import escaped
+from odpipeline.engine.context import StepContext
+from odpipeline.engine.step import Consulted, Step
+from odpipeline.feedback.markdown import escaped
 from odpipeline.reporting.cell_facts import period_names
 from odpipeline.reporting.disclosure import rounded
 from odpipeline.reporting.findings import findings
 from odpipeline.reporting.results import Changes, Results, Study
 from odpipeline.reporting.suppression import stated
 from odpipeline.settings.model import Settings
-from odpipeline.steps.comparison import COMPARISON_STEP, judged_decisions
-from odpipeline.steps.decisions import DECISIONS
+from odpipeline.steps.cluster_profiles import PROFILES, RESULTS_GROUP
+from odpipeline.steps.decision_record import DECISIONS
 from odpipeline.steps.epochs import chain_of, epoch_name
-from odpipeline.steps.profiles import PROFILES, RESULTS_GROUP
-from odpipeline.steps.step import Consulted, Step
-from odpipeline.steps.task import Task
+from odpipeline.steps.month_comparison import COMPARISON, COMPARISON_TABLES, judged_decisions
 from odpipeline.warehouse.tables import mobility, profiles
 from odpipeline.warehouse.tables.enrichment import EPOCH_COSTS
 from odpipeline.warehouse.tables.evidence import DISCOVERY_COMPARISON, HANDOFF
@@ -37,38 +37,38 @@ def report_step(settings: Settings, earlier: Sequence[Step]) -> Step:
         "data/reports/MONTH.html: the month's findings, in one file that works offline.",
         partial(_report, studies),
         [],
-        reads=[*_MOVEMENT, "hdbscan_mask", *chain, DECISIONS, "handoff", "evidence", PROFILES, COMPARISON_STEP.name],
+        reads=[*_MOVEMENT, "hdbscan_mask", *chain, DECISIONS, "handoff", "evidence", PROFILES, COMPARISON],
         consults=[Consulted(step.name) for step in studies],
         settings=sorted({key for step in earlier if not step.on_demand for key in step.settings}),
     )
 
 
-def _report(studies: Sequence[Step], task: Task) -> None:
+def _report(studies: Sequence[Step], context: StepContext) -> None:
     # Matplotlib and Jinja are slow to import, and a run with nothing to do needs neither.
     from odpipeline.reporting.page import render
     from odpipeline.reporting.previews import chart_previews
 
-    results, name = _results(task, studies), f"reports/{task.month.key}.html"
-    size = task.deliverable(name).write_bytes(render(results).encode())
-    task.note(file=f"data/{name}", megabytes=round(size / 1e6, 1))
-    task.previews["findings"] = "\n".join(
+    results, name = _results(context, studies), f"reports/{context.month.key}.html"
+    size = context.deliverable(name).write_bytes(render(results).encode())
+    context.note(file=f"data/{name}", megabytes=round(size / 1e6, 1))
+    context.previews["findings"] = "\n".join(
         f"- **{escaped(finding.headline)}** {escaped(finding.detail)}" for finding in findings(results)
     )
-    task.previews |= chart_previews(results)
+    context.previews |= chart_previews(results)
 
 
-def _results(task: Task, studies: Sequence[Step]) -> Results:
+def _results(context: StepContext, studies: Sequence[Step]) -> Results:
     from odpipeline.simulation.workspace import is_simulated
 
-    settings, upstream, min_devices = task.settings, task.upstream, task.settings.privacy.min_devices
+    settings, upstream, min_devices = context.settings, context.upstream, context.settings.privacy.min_devices
     profiled, counting = upstream[PROFILES], [upstream["detections"], upstream["transitions"]]
     sensor_days, flows = upstream["detections"].read(mobility.SENSOR_DAYS), profiled.read(profiles.PUBLISHED_FLOWS)
     # A destination may have been reached only after the month's end.
     in_use = pl.col("sensor").is_in(pl.concat([sensor_days["sensor"], flows["destination"]]).implode())
     return Results(
-        month=task.month.key,
+        month=context.month.key,
         timezone=settings.timezone,
-        is_simulated=is_simulated(task.workspace.root),
+        is_simulated=is_simulated(context.workspace.root),
         has_devices=settings.source.kind == "detections",
         min_devices=min_devices,
         periods=period_names(settings.enrichment.day_period_starts),
@@ -86,17 +86,17 @@ def _results(task: Task, studies: Sequence[Step]) -> Results:
         families=_publishable(profiled.read(profiles.CLUSTER_FAMILIES), min_devices),
         clusters=_publishable(profiled.read(profiles.CLUSTER_PROFILES), min_devices),
         suppression=stated(profiled.read(profiles.SUPPRESSION), min_devices),
-        changes=_changes(task),
+        changes=_changes(context),
         handoff=upstream["handoff"].read(HANDOFF),
         discovery=upstream["hdbscan_mask"].read(DISCOVERY_COMPARISON),
         costs=pl.concat(upstream[epoch_name(name)].read(EPOCH_COSTS) for name in chain_of(settings)),
         studies=[
             Study(step.name, result.facts["summary"], result.read(step.tables[0]))
             for step in studies
-            if (result := task.consulted.get(Consulted(step.name)))
+            if (result := context.consulted.get(Consulted(step.name)))
         ],
         settings=_without_folders(
-            settings.values(task.step.settings) | {"transitions.max_minutes": settings.max_minutes}
+            settings.values(context.step.settings) | {"transitions.max_minutes": settings.max_minutes}
         ),
     )
 
@@ -116,8 +116,8 @@ def _publishable(rows: pl.DataFrame, min_devices: int) -> pl.DataFrame:
     )
 
 
-def _changes(task: Task) -> Changes | str:
-    summary, *changes = map(task.upstream[COMPARISON_STEP.name].read, COMPARISON_STEP.tables)
+def _changes(context: StepContext) -> Changes | str:
+    summary, *changes = map(context.upstream[COMPARISON].read, COMPARISON_TABLES)
     return summary["not_compared"][0] or Changes(summary["previous_month"][0], summary["previous_trips"][0], *changes)
 
 

@@ -6,6 +6,8 @@ from functools import partial
 from odpipeline.compute.jobs import Compute, Finished
 from odpipeline.compute.resource import open_compute
 from odpipeline.compute.saved import saved_fits
+from odpipeline.engine.context import StepContext
+from odpipeline.engine.step import Step
 from odpipeline.enrichment.population import Configuration
 from odpipeline.enrichment.refits import Refits
 from odpipeline.enrichment.studies.ablation import study_ablation
@@ -15,13 +17,11 @@ from odpipeline.enrichment.studies.order import study_order
 from odpipeline.enrichment.studies.recursion import study_recursion
 from odpipeline.enrichment.studies.sensitivity import study_sensitivity
 from odpipeline.enrichment.studies.shuffled import study_shuffled
-from odpipeline.markdown import markdown_table
+from odpipeline.feedback.markdown import markdown_table
 from odpipeline.settings.model import Settings
 from odpipeline.steps.epochs import FIT_SETTINGS
-from odpipeline.steps.step import Step
-from odpipeline.steps.stored_chain import chain_steps, read_chain
-from odpipeline.steps.stored_variables import read_variable
-from odpipeline.steps.task import Task
+from odpipeline.steps.shared.stored_chain import chain_steps, read_chain
+from odpipeline.steps.shared.stored_variables import read_variable
 from odpipeline.warehouse.manifest import fingerprint
 from odpipeline.warehouse.table import Table
 from odpipeline.warehouse.tables import studies as tables
@@ -29,7 +29,7 @@ from odpipeline.warehouse.tables.enrichment import HDBSCAN_MASK
 from odpipeline.warehouse.tables.evidence import DISCOVERY_COMPARISON
 from odpipeline.warehouse.tables.mobility import OD_TENSOR
 
-Study = Callable[[Task, Compute, Finished], Findings]
+Study = Callable[[StepContext, Compute, Finished], Findings]
 
 
 def study_name(name: str) -> str:
@@ -91,46 +91,46 @@ def _step(
     )
 
 
-def _run(study: Study, task: Task) -> None:
-    versions = {name: result.manifest.version for name, result in task.upstream.items()}
-    generation = fingerprint([task.step.revision, versions, task.settings.values(task.step.settings)])
-    folder = task.workspace.store(task.month).folder / f"_{task.step.name}_fits"
-    with open_compute(task.settings.compute) as compute, saved_fits(folder, generation) as finished:
-        findings = study(task, compute, finished)
+def _run(study: Study, context: StepContext) -> None:
+    versions = {name: result.manifest.version for name, result in context.upstream.items()}
+    generation = fingerprint([context.step.revision, versions, context.settings.values(context.step.settings)])
+    folder = context.workspace.store(context.month).folder / f"_{context.step.name}_fits"
+    with open_compute(context.settings.compute) as compute, saved_fits(folder, generation) as finished:
+        findings = study(context, compute, finished)
         for table, rows in findings.tables.items():
-            task.write(table, rows)
-    task.note(summary=findings.summary)
-    if (first := task.step.tables[0]) in findings.tables:
-        task.previews["findings"] = markdown_table(findings.tables[first].select(first.schema.names()))
+            context.write(table, rows)
+    context.note(summary=findings.summary)
+    if (first := context.step.tables[0]) in findings.tables:
+        context.previews["findings"] = markdown_table(findings.tables[first].select(first.schema.names()))
 
 
-def _read_mask(task: Task) -> Mask:
-    result = task.upstream["hdbscan_mask"]
+def _read_mask(context: StepContext) -> Mask:
+    result = context.upstream["hdbscan_mask"]
     return Mask(
         read_variable(result),
         result.read(HDBSCAN_MASK, "label")["label"].to_numpy(),
-        task.upstream["od_tensor"].read(OD_TENSOR, "trips")["trips"].to_numpy(),
+        context.upstream["od_tensor"].read(OD_TENSOR, "trips")["trips"].to_numpy(),
         Configuration(*result.read(DISCOVERY_COMPARISON).filter("selected").select(Configuration._fields).row(0)),
-        task.settings.engine,
+        context.settings.engine,
     )
 
 
-def _shuffled(task: Task, compute: Compute, finished: Finished) -> Findings:
-    return study_shuffled(Refits(read_chain(task), compute, finished), task.settings.studies.shuffled)
+def _shuffled(context: StepContext, compute: Compute, finished: Finished) -> Findings:
+    return study_shuffled(Refits(read_chain(context), compute, finished), context.settings.studies.shuffled)
 
 
-def _order(task: Task, compute: Compute, finished: Finished) -> Findings:
-    return study_order(Refits(read_chain(task), compute, finished), task.settings.studies.order)
+def _order(context: StepContext, compute: Compute, finished: Finished) -> Findings:
+    return study_order(Refits(read_chain(context), compute, finished), context.settings.studies.order)
 
 
-def _sensitivity(task: Task, compute: Compute, finished: Finished) -> Findings:
-    refits = Refits(read_chain(task), compute, finished)
-    return study_sensitivity(refits, _read_mask(task), task.settings.studies.sensitivity)
+def _sensitivity(context: StepContext, compute: Compute, finished: Finished) -> Findings:
+    refits = Refits(read_chain(context), compute, finished)
+    return study_sensitivity(refits, _read_mask(context), context.settings.studies.sensitivity)
 
 
-def _ablation(task: Task, compute: Compute, finished: Finished) -> Findings:
-    return study_ablation(Refits(read_chain(task), compute, finished))
+def _ablation(context: StepContext, compute: Compute, finished: Finished) -> Findings:
+    return study_ablation(Refits(read_chain(context), compute, finished))
 
 
-def _recursion(task: Task, compute: Compute, finished: Finished) -> Findings:
-    return study_recursion(_read_mask(task), task.settings.studies.recursion, compute, finished)
+def _recursion(context: StepContext, compute: Compute, finished: Finished) -> Findings:
+    return study_recursion(_read_mask(context), context.settings.studies.recursion, compute, finished)

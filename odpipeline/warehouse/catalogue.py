@@ -7,7 +7,7 @@ from typing import NamedTuple
 import duckdb
 import polars as pl
 
-from odpipeline import durable
+from odpipeline.warehouse import durable
 from odpipeline.warehouse.sql import literal, parquet_source
 from odpipeline.warehouse.table import Table
 

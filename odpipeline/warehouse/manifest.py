@@ -43,7 +43,7 @@ class StoredFile(BaseModel):
     rows: int = 0
 
 
-class Finding(BaseModel):
+class CheckResult(BaseModel):
     passed: bool
     description: str
 
@@ -57,7 +57,7 @@ class Manifest(BaseModel):
     facts: dict[str, Any]
     previews: dict[str, str]
     """Markdown for the Dagster UI."""
-    findings: dict[str, Finding]
+    findings: dict[str, CheckResult]
     remarks: dict[str, dict[str, Any]]
     """Facts about other steps, by step."""
     overrides: dict[str, Any]

@@ -14,10 +14,10 @@ from pathlib import Path
 import polars as pl
 from pydantic import TypeAdapter, ValidationError
 
-from odpipeline import durable
-from odpipeline.errors import PipelineError
-from odpipeline.parquet import scan_parquet
+from odpipeline.feedback.errors import PipelineError
+from odpipeline.warehouse import durable
 from odpipeline.warehouse.manifest import Manifest, StoredFile
+from odpipeline.warehouse.parquet import scan_parquet
 from odpipeline.warehouse.table import Table
 
 FORMAT_VERSION = 1

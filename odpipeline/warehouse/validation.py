@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from odpipeline.errors import PipelineError
+from odpipeline.feedback.errors import PipelineError
 from odpipeline.warehouse.table import Table
 
 if TYPE_CHECKING:

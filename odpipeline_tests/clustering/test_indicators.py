@@ -6,7 +6,7 @@ from scipy import stats
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 from odpipeline.clustering.indicators import ari, diversity, entropy, nmi
-from odpipeline.errors import PipelineError
+from odpipeline.feedback.errors import PipelineError
 
 
 @pytest.mark.parametrize(

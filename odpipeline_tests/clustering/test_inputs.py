@@ -7,7 +7,7 @@ import pytest
 from odpipeline.clustering.characterisation import characterise, restore_summary
 from odpipeline.clustering.discovery import discover
 from odpipeline.clustering.kmeans import minibatch_kmeans
-from odpipeline.errors import PipelineError
+from odpipeline.feedback.errors import PipelineError
 
 GOOD = np.arange(12.0).reshape(6, 2)
 ENTRY_POINTS = {

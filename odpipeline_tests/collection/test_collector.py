@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from odpipeline.collection import collector
-from odpipeline.errors import PipelineError
+from odpipeline.feedback.errors import PipelineError
 
 pytest.importorskip("paho.mqtt", reason="the mqtt extra is not installed")
 

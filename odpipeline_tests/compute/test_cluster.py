@@ -13,7 +13,7 @@ import pytest
 from odpipeline.compute import saved
 from odpipeline.compute.jobs import Job, LocalCompute, result_of
 from odpipeline.compute.resource import open_compute
-from odpipeline.errors import PipelineError
+from odpipeline.feedback.errors import PipelineError
 from odpipeline.settings.operation import Compute
 from odpipeline_tests.support import City
 

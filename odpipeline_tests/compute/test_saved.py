@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from odpipeline.compute.saved import saved_fits
-from odpipeline.errors import PipelineError
+from odpipeline.feedback.errors import PipelineError
 
 
 def leave_a_fit(folder):

@@ -8,9 +8,9 @@ import pytest
 from odpipeline.defs.definitions import build_definitions
 from odpipeline.defs.instance import close_dead_runs
 from odpipeline.defs.runner import process_tag
+from odpipeline.engine.workspace import Workspace
 from odpipeline.simulation.workspace import simulate
 from odpipeline.steps.graph import steps_of
-from odpipeline.workspace import Workspace
 from odpipeline_tests.support import CHECKOUT
 
 

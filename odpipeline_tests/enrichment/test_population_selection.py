@@ -5,7 +5,7 @@ from sklearn import metrics
 
 import odpipeline
 from odpipeline.enrichment import population
-from odpipeline.errors import PipelineError
+from odpipeline.feedback.errors import PipelineError
 
 
 @pytest.fixture(scope="module")

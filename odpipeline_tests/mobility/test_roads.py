@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from odpipeline.errors import PipelineError
+from odpipeline.feedback.errors import PipelineError
 from odpipeline.mobility.roads import route_distances
 
 METRES_PER_DEGREE = 111_195.08

@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from odpipeline.errors import PipelineError
-from odpipeline.geography import distance_m
+from odpipeline.feedback.errors import PipelineError
 from odpipeline.mobility.roads import route_distances
+from odpipeline.spacetime.geography import distance_m
 from odpipeline_tests.support import SHARED_DATA
 
 HELSINKI = SHARED_DATA / "helsinki"

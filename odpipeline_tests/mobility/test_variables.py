@@ -6,7 +6,7 @@ import pytest
 import pywt
 
 from odpipeline.enrichment.variable import Absent, assemble
-from odpipeline.errors import PipelineError
+from odpipeline.feedback.errors import PipelineError
 from odpipeline.mobility import candidates
 from odpipeline.mobility.cells import Cells
 from odpipeline.mobility.structure import structure_of

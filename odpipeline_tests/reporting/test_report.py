@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 import polars as pl
 import pytest
 
-from odpipeline.workspace import Workspace
+from odpipeline.engine.workspace import Workspace
 from odpipeline_tests.support import needs_real_data
 
 HOSTILE = "</script><img src=x onerror=\"document.title='run'\"><a href='x'>&amp; {{ 7*7 }} $\\x$ 駅"

@@ -1,6 +1,6 @@
 import pytest
 
-from odpipeline.errors import PipelineError
+from odpipeline.feedback.errors import PipelineError
 from odpipeline.settings.loading import known_keys, load_settings
 from odpipeline_tests.support import CHECKOUT
 

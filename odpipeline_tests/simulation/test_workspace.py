@@ -4,10 +4,10 @@ import duckdb
 import polars as pl
 import pytest
 
-from odpipeline.errors import PipelineError
-from odpipeline.geography import distance_m
+from odpipeline.feedback.errors import PipelineError
 from odpipeline.simulation.scoring import score
 from odpipeline.simulation.workspace import simulate
+from odpipeline.spacetime.geography import distance_m
 
 MOVE = ["origin", "destination", "departed_at", "arrived_at"]
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from odpipeline.cli.collecting import why_unusable
-from odpipeline.errors import PipelineError
+from odpipeline.feedback.errors import PipelineError
 from odpipeline.settings.inputs import Source
 from odpipeline.sources.readers import read_batches
 from odpipeline.sources.records import source_fields

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from odpipeline.errors import PipelineError
+from odpipeline.feedback.errors import PipelineError
 from odpipeline.sources.sensors import match_ids
 from odpipeline.sources.values import as_ids, as_numbers
 

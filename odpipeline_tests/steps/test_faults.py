@@ -11,8 +11,8 @@ import dagster as dg
 import polars as pl
 import pytest
 
-from odpipeline import durable
-from odpipeline.errors import PipelineError
+from odpipeline.feedback.errors import PipelineError
+from odpipeline.warehouse import durable
 from odpipeline.warehouse.tables.enrichment import HDBSCAN_MASK
 from odpipeline.warehouse.validation import validated
 

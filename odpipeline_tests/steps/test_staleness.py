@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from odpipeline.errors import PipelineError
+from odpipeline.engine.workspace import Workspace
+from odpipeline.feedback.errors import PipelineError
 from odpipeline.simulation.workspace import simulate
-from odpipeline.workspace import Workspace
 
 UNTIL = "decision_record"
 DEFAULTS = ["coordinates", "duration", "hour", "day_period", "route_distance"]

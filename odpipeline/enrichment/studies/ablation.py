@@ -12,7 +12,7 @@ from odpipeline.enrichment.evidence import retake_steps
 from odpipeline.enrichment.refits import Refits
 from odpipeline.enrichment.studies.findings import Findings, listed
 from odpipeline.enrichment.variable import Variable, assemble
-from odpipeline.measuring import measured
+from odpipeline.feedback.measuring import measured
 from odpipeline.settings.method import Characterisation, Engine
 from odpipeline.warehouse.tables.studies import ABLATION_COSTS, ABLATION_SUMMARY
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from odpipeline.enrichment import epochs, rule
 from odpipeline.enrichment.refits import Recipe, Refits
 from odpipeline.enrichment.shuffling import Shuffle
-from odpipeline.progress import Progress
+from odpipeline.feedback.progress import Progress
 
 
 class Plan(NamedTuple):

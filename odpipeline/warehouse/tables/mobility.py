@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from odpipeline.months import INSTANT
+from odpipeline.spacetime.months import INSTANT
 from odpipeline.warehouse.table import Column, Table, count, text
 
 # The dyadic cuts of the day, as (first hour, hour after the last).

@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from odpipeline.markdown import markdown_table
+from odpipeline.engine.context import StepContext
+from odpipeline.engine.step import Step
+from odpipeline.feedback.markdown import markdown_table
 from odpipeline.settings.model import Settings
 from odpipeline.steps.epochs import chain_of, epoch_name
-from odpipeline.steps.step import Step
-from odpipeline.steps.task import Task
 from odpipeline.warehouse.tables.enrichment import DECISION_RECORD, EPOCH_DECISIONS
 
 DECISIONS = "decision_record"
@@ -29,10 +29,10 @@ def decisions_step(settings: Settings) -> Step:
     )
 
 
-def _decision_record(task: Task) -> None:
-    record = pl.concat(result.read(EPOCH_DECISIONS) for result in task.upstream.values())
-    task.write(DECISION_RECORD, record)
+def _decision_record(context: StepContext) -> None:
+    record = pl.concat(result.read(EPOCH_DECISIONS) for result in context.upstream.values())
+    context.write(DECISION_RECORD, record)
     accepted = record.filter(outcome="accepted")["candidate"]
-    task.note(k=record["k"][0], accepted=", ".join(accepted) or "none", last_epoch=len(accepted))
+    context.note(k=record["k"][0], accepted=", ".join(accepted) or "none", last_epoch=len(accepted))
     shown = record.select("candidate", "outcome", "epoch", "reference", "entropy", "diversity", "nmi", "reason")
-    task.previews["decisions"] = markdown_table(shown)
+    context.previews["decisions"] = markdown_table(shown)

@@ -7,11 +7,11 @@ from typing import Any
 
 import polars as pl
 
-from odpipeline import durable
-from odpipeline.parquet import scan_parquet
-from odpipeline.steps.decisions import DECISIONS
+from odpipeline.steps.decision_record import DECISIONS
 from odpipeline.steps.epochs import epoch_name
+from odpipeline.warehouse import durable
 from odpipeline.warehouse.manifest import Manifest, ancestry, differences
+from odpipeline.warehouse.parquet import scan_parquet
 from odpipeline.warehouse.store import MonthStore, write_parquet
 from odpipeline.warehouse.tables.enrichment import DECISION_RECORD, EPOCH_DECISIONS
 from odpipeline.warehouse.tables.provenance import DECISION_HISTORY

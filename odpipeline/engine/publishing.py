@@ -8,19 +8,19 @@ from pathlib import Path
 import duckdb
 import polars as pl
 
-from odpipeline import durable
-from odpipeline.months import Month
-from odpipeline.steps import lineage
-from odpipeline.steps.decisions import DECISIONS
-from odpipeline.steps.execution import storage_faults_explained
+from odpipeline.engine.execution import storage_faults_explained
+from odpipeline.engine.workspace import Workspace
+from odpipeline.spacetime.months import Month
+from odpipeline.steps.decision_record import DECISIONS
 from odpipeline.steps.graph import steps_of
+from odpipeline.steps.shared import lineage
+from odpipeline.warehouse import durable
 from odpipeline.warehouse.catalogue import Contents, build_catalogue, catalogue_stamp
 from odpipeline.warehouse.manifest import Manifest, fingerprint
 from odpipeline.warehouse.store import MonthStore
 from odpipeline.warehouse.table import Table
 from odpipeline.warehouse.tables import provenance
 from odpipeline.warehouse.tables.every import STORED_TABLES, VIEWS
-from odpipeline.workspace import Workspace
 
 
 def publish(workspace: Workspace, month: Month, *, finished: bool, catalogue_is_current: bool = False) -> None:

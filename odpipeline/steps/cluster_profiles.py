@@ -5,8 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import polars as pl
 
+from odpipeline.engine.context import StepContext
+from odpipeline.engine.step import Step
 from odpipeline.enrichment.variable import Variable
-from odpipeline.markdown import markdown_table
+from odpipeline.feedback.markdown import markdown_table
 from odpipeline.mobility.structure import STRUCTURE
 from odpipeline.reporting import families, flows, prototypes
 from odpipeline.reporting.cell_facts import cell_facts, journeys_of, period_names, sensor_ids
@@ -15,11 +17,9 @@ from odpipeline.reporting.profiles import Profiler
 from odpipeline.reporting.suppression import suppression
 from odpipeline.reporting.traits import traits_of
 from odpipeline.settings.model import Settings
-from odpipeline.steps import stored_variables as stored
-from odpipeline.steps.decisions import DECISIONS
+from odpipeline.steps.decision_record import DECISIONS
 from odpipeline.steps.epochs import chain_of, epoch_name
-from odpipeline.steps.step import Step
-from odpipeline.steps.task import Task
+from odpipeline.steps.shared import stored_variables as stored
 from odpipeline.warehouse.tables import profiles as tables
 from odpipeline.warehouse.tables.enrichment import DECISION_RECORD, EPOCH_LABELS
 from odpipeline.warehouse.tables.mobility import CUT_COLUMNS, ROUTES, TRANSITIONS
@@ -57,12 +57,12 @@ def profiles_step(settings: Settings) -> Step:
     )
 
 
-def _profiles(task: Task) -> None:
-    settings = task.settings
-    epochs = task.upstream[DECISIONS].read(DECISION_RECORD).drop_nulls("epoch")["candidate"].to_list()
-    variables = [stored.retained_structure(task)]
-    variables += [stored.read_variable(task.upstream[epoch_name(name)]) for name in epochs[1:]]
-    census, retained, sensors = _census(task, epochs[-1], variables)
+def _profiles(context: StepContext) -> None:
+    settings = context.settings
+    epochs = context.upstream[DECISIONS].read(DECISION_RECORD).drop_nulls("epoch")["candidate"].to_list()
+    variables = [stored.retained_structure(context)]
+    variables += [stored.read_variable(context.upstream[epoch_name(name)]) for name in epochs[1:]]
+    census, retained, sensors = _census(context, epochs[-1], variables)
     tree = flows.flow_tree(census)
     traits = traits_of(retained, sensors.height, [variable for variable in variables if _is_own(variable, settings)])
     profiler = Profiler(census, retained, traits, sensors, tree, settings.timezone)
@@ -85,16 +85,18 @@ def _profiles(task: Task) -> None:
     }
     withheld = suppression(levels, census.min_devices)
 
-    task.write(tables.CLUSTER_PROFILES, clusters.rename({"shown": "published"}))
-    task.write(tables.CLUSTER_FAMILIES, family_rows.rename({"shown": "published"}))
-    task.write(tables.PUBLISHED_FLOWS, published.result().with_columns(sensor_ids(sensors)))
-    task.write(tables.EXCLUSION_SHARES, exclusion.result())
-    task.write(tables.SUPPRESSION, withheld)
-    task.note(last_accepted=epochs[-1], clusters=clusters.height, families=len(sizes), min_devices=census.min_devices)
-    task.note(published_pairs=withheld["published"][0], withheld_trips=withheld["withheld_trips"][0])
+    context.write(tables.CLUSTER_PROFILES, clusters.rename({"shown": "published"}))
+    context.write(tables.CLUSTER_FAMILIES, family_rows.rename({"shown": "published"}))
+    context.write(tables.PUBLISHED_FLOWS, published.result().with_columns(sensor_ids(sensors)))
+    context.write(tables.EXCLUSION_SHARES, exclusion.result())
+    context.write(tables.SUPPRESSION, withheld)
+    context.note(
+        last_accepted=epochs[-1], clusters=clusters.height, families=len(sizes), min_devices=census.min_devices
+    )
+    context.note(published_pairs=withheld["published"][0], withheld_trips=withheld["withheld_trips"][0])
     about = rounded(pl.col("trips"), census.min_devices).alias("about_trips")
     shown = family_rows.filter("shown").select("family", "name", about, "rule", pl.col("precision", "recall").round(2))
-    task.previews["family_table"] = markdown_table(shown)
+    context.previews["family_table"] = markdown_table(shown)
 
 
 def _is_own(variable: Variable, settings: Settings) -> bool:
@@ -104,17 +106,19 @@ def _is_own(variable: Variable, settings: Settings) -> bool:
     return variable.name in (*settings.variables, "day_type")
 
 
-def _census(task: Task, last_epoch: str, variables: list[Variable]) -> tuple[Census, pl.DataFrame, pl.DataFrame]:
+def _census(
+    context: StepContext, last_epoch: str, variables: list[Variable]
+) -> tuple[Census, pl.DataFrame, pl.DataFrame]:
     """Every cell with its cluster and family, the retained cells with all their facts, and the sensors."""
-    cells = stored.read_cells(task, "trips", "devices", "duration_s", *CUT_COLUMNS)
-    routes = task.upstream.get("routes")
+    cells = stored.read_cells(context, "trips", "devices", "duration_s", *CUT_COLUMNS)
+    routes = context.upstream.get("routes")
     facts, measure = cell_facts(cells, routes.read(ROUTES) if routes else None)
-    task.note(distances=measure)
-    has_devices = task.settings.source.kind == "detections"
-    journeys = journeys_of(task.upstream["transitions"].scan(TRANSITIONS), facts, cells) if has_devices else None
+    context.note(distances=measure)
+    has_devices = context.settings.source.kind == "detections"
+    journeys = journeys_of(context.upstream["transitions"].scan(TRANSITIONS), facts, cells) if has_devices else None
 
-    is_retained = stored.retained_mask(task)
-    labels = task.upstream[epoch_name(last_epoch)].read(EPOCH_LABELS, "label")["label"].to_numpy()
+    is_retained = stored.retained_mask(context)
+    labels = context.upstream[epoch_name(last_epoch)].read(EPOCH_LABELS, "label")["label"].to_numpy()
     occupied = (np.bincount(labels) > 0).cumsum()[labels] - 1
     retained = facts.filter(is_retained)
     sizes, trips = np.bincount(occupied), np.bincount(occupied, retained["trips"])
@@ -127,4 +131,4 @@ def _census(task: Task, last_epoch: str, variables: list[Variable]) -> tuple[Cen
         cluster=cluster_of_cell, family=family_of_cell, excluded=(~is_retained).astype(np.int8)
     )
     retained = retained.with_columns(cluster=labels.astype(np.int64), family=family, off_centre=off_centre)
-    return Census(keys, journeys, task.settings.privacy.min_devices), retained, cells.sensors
+    return Census(keys, journeys, context.settings.privacy.min_devices), retained, cells.sensors

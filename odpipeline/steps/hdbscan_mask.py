@@ -6,15 +6,15 @@ import polars as pl
 
 from odpipeline.compute.jobs import Job, result_of
 from odpipeline.compute.resource import open_compute
+from odpipeline.engine.context import StepContext
+from odpipeline.engine.step import Step
 from odpipeline.enrichment.population import find_population
 from odpipeline.enrichment.validity import Indices
-from odpipeline.markdown import markdown_table
+from odpipeline.feedback.markdown import markdown_table
 from odpipeline.mobility.structure import structure_of
 from odpipeline.settings.model import Settings
-from odpipeline.steps import health
-from odpipeline.steps.step import Step
-from odpipeline.steps.stored_variables import VARIABLE_TABLES, read_cells, write_variable
-from odpipeline.steps.task import Task
+from odpipeline.steps.shared import health
+from odpipeline.steps.shared.stored_variables import VARIABLE_TABLES, read_cells, write_variable
 from odpipeline.warehouse.tables.enrichment import HDBSCAN_MASK
 from odpipeline.warehouse.tables.evidence import DISCOVERY_COMPARISON
 from odpipeline.warehouse.tables.mobility import CUT_COLUMNS
@@ -46,20 +46,20 @@ def mask_step(settings: Settings) -> Step:
     )
 
 
-def _mask(task: Task) -> None:
-    cells = read_cells(task, "trips", *CUT_COLUMNS)
-    structure = structure_of(cells, task.workspace.root)
+def _mask(context: StepContext) -> None:
+    cells = read_cells(context, "trips", *CUT_COLUMNS)
+    structure = structure_of(cells, context.workspace.root)
     cell_ids, trips = cells.rows["cell_id"], cells.rows["trips"].to_numpy()
     del cells
-    work = partial(find_population, options=task.settings.discovery, engine=task.settings.engine, trips=trips)
-    with open_compute(task.settings.compute) as compute:
+    work = partial(find_population, options=context.settings.discovery, engine=context.settings.engine, trips=trips)
+    with open_compute(context.settings.compute) as compute:
         population = result_of(compute, Job(work, [structure]))
     retained = population.retained
-    task.write(HDBSCAN_MASK, pl.DataFrame({"cell_id": cell_ids, "label": population.labels, "retained": retained}))
-    write_variable(task, structure, cell_ids)
-    task.write(DISCOVERY_COMPARISON, population.comparison)
+    context.write(HDBSCAN_MASK, pl.DataFrame({"cell_id": cell_ids, "label": population.labels, "retained": retained}))
+    write_variable(context, structure, cell_ids)
+    context.write(DISCOVERY_COMPARISON, population.comparison)
     selected = population.comparison.filter("selected").drop("selected", "mean_rank", *Indices._fields)
-    task.note(retained_cells=int(retained.sum()), **selected.row(0, named=True))
+    context.note(retained_cells=int(retained.sum()), **selected.row(0, named=True))
     if population.comparison.height > 1:
-        task.previews["configurations"] = markdown_table(population.comparison)
-    health.check_excluded_share(task)
+        context.previews["configurations"] = markdown_table(population.comparison)
+    health.check_excluded_share(context)

@@ -13,15 +13,16 @@ from typing import NamedTuple
 import duckdb
 import polars as pl
 
-from odpipeline import durable
-from odpipeline.errors import PipelineError
-from odpipeline.months import Month
-from odpipeline.steps.graph import needed_for, steps_of
-from odpipeline.steps.staleness import MADE_FROM_RAW, MonthState, has_every_table
-from odpipeline.steps.step import Step
-from odpipeline.steps.task import Result, Task
+from odpipeline.engine.context import Result, StepContext
+from odpipeline.engine.selection import needed_for
+from odpipeline.engine.staleness import MADE_FROM_RAW, MonthState, has_every_table
+from odpipeline.engine.step import Step
+from odpipeline.engine.workspace import Workspace
+from odpipeline.feedback.errors import PipelineError
+from odpipeline.spacetime.months import Month
+from odpipeline.steps.graph import steps_of
+from odpipeline.warehouse import durable
 from odpipeline.warehouse.manifest import Inputs, Manifest, ancestry, fingerprint
-from odpipeline.workspace import Workspace
 
 
 class Outcome(NamedTuple):
@@ -135,9 +136,9 @@ def _taken_over(state: MonthState, step: Step, inputs: Inputs, folder: Path) -> 
 
 def _computed(state: MonthState, step: Step, inputs: Inputs, folder: Path, run_id: str) -> Manifest:
     upstream = {name: Result(state.store, state.manifests[name]) for name in step.reads}
-    with Task(state.workspace, state.month, step, folder, upstream, state.consulted(step)) as task:
-        step.compute(task)
-        files = task.stored_files()
+    with StepContext(state.workspace, state.month, step, folder, upstream, state.consulted(step)) as context:
+        step.compute(context)
+        files = context.stored_files()
     timings = [table.name for table in step.tables if table.measured]
     return Manifest(
         step=step.name,
@@ -145,10 +146,10 @@ def _computed(state: MonthState, step: Step, inputs: Inputs, folder: Path, run_i
         version=fingerprint({file.name: file.digest for file in files if file.table not in timings}),
         inputs=inputs,
         files=files,
-        facts=task.facts,
-        previews=task.previews,
-        findings=task.findings,
-        remarks=task.remarks,
+        facts=context.facts,
+        previews=context.previews,
+        findings=context.findings,
+        remarks=context.remarks,
         overrides=state.workspace.overridden(step.settings),
         release=version("odpipeline"),
         run_id=run_id,

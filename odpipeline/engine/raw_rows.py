@@ -3,12 +3,12 @@
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from odpipeline.errors import PipelineError
-from odpipeline.months import Month
+from odpipeline.engine.workspace import Workspace
+from odpipeline.feedback.errors import PipelineError
 from odpipeline.settings.model import Settings
 from odpipeline.sources.raw_index import RawFile, month_in_name
 from odpipeline.sources.small_tables import existing_files
-from odpipeline.workspace import Workspace
+from odpipeline.spacetime.months import Month
 
 # The longest scan window, within which a sighting across the month's edge can turn a move into flicker.
 _FLICKER_MARGIN = timedelta(minutes=10)

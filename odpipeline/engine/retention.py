@@ -2,13 +2,14 @@
 
 from typing import NamedTuple
 
-from odpipeline import durable
-from odpipeline.months import Month
-from odpipeline.steps.graph import monthly, steps_of
-from odpipeline.steps.publishing import refresh_catalogue
+from odpipeline.engine.publishing import refresh_catalogue
+from odpipeline.engine.selection import monthly
+from odpipeline.engine.workspace import Workspace
+from odpipeline.spacetime.months import Month
+from odpipeline.steps.graph import steps_of
+from odpipeline.warehouse import durable
 from odpipeline.warehouse.manifest import Manifest
 from odpipeline.warehouse.tables.every import STORED_TABLES
-from odpipeline.workspace import Workspace
 
 _DEVICE_LEVEL = [table.name for table in STORED_TABLES if table.device_level]
 

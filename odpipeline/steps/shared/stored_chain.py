@@ -1,12 +1,12 @@
 """Reads a month's fitted chain back, for the steps that question it."""
 
+from odpipeline.engine.context import StepContext
 from odpipeline.enrichment import epochs, rule
 from odpipeline.enrichment.refits import Chain, Fitted
 from odpipeline.settings.model import Settings
-from odpipeline.steps.decisions import DECISIONS
+from odpipeline.steps.decision_record import DECISIONS
 from odpipeline.steps.epochs import chain_of, epoch_name, read_epoch
-from odpipeline.steps.stored_variables import read_variable, retained_structure
-from odpipeline.steps.task import Task
+from odpipeline.steps.shared.stored_variables import read_variable, retained_structure
 from odpipeline.warehouse.tables.enrichment import EPOCH_TREES
 
 
@@ -15,15 +15,17 @@ def chain_steps(settings: Settings) -> list[str]:
     return ["hdbscan_mask", *map(epoch_name, chain_of(settings)), DECISIONS]
 
 
-def read_chain(task: Task) -> Chain:
+def read_chain(context: StepContext) -> Chain:
     fitted = {}
-    for name in chain_of(task.settings):
-        result = task.upstream[epoch_name(name)]
+    for name in chain_of(context.settings):
+        result = context.upstream[epoch_name(name)]
         if result.facts["outcome"] == "skipped":
             continue
         member, nearest = result.read(EPOCH_TREES, "member", "nearest")
         sizes = result.facts["leaf_nodes"], result.facts["subclusters"]
         tree = epochs.Tree(None if member.has_nulls() else member.to_numpy(), nearest.to_numpy(), *sizes)
-        variable = retained_structure(task) if name == rule.BASELINE else read_variable(result)
+        variable = retained_structure(context) if name == rule.BASELINE else read_variable(result)
         fitted[name] = Fitted(variable, read_epoch(result), tree)
-    return Chain(fitted, task.upstream["hdbscan_mask"].facts["k"], task.settings.characterisation, task.settings.engine)
+    return Chain(
+        fitted, context.upstream["hdbscan_mask"].facts["k"], context.settings.characterisation, context.settings.engine
+    )

@@ -4,9 +4,9 @@ import statistics
 
 import polars as pl
 
-from odpipeline.steps.accounting import some_of
-from odpipeline.steps.step import Check
-from odpipeline.steps.task import Task
+from odpipeline.engine.context import StepContext
+from odpipeline.engine.step import Check
+from odpipeline.steps.shared.accounting import some_of
 from odpipeline.warehouse.tables.mobility import SENSOR_DAYS
 
 NO_SILENT_SENSORS = Check(
@@ -19,9 +19,9 @@ USUAL_EXCLUDED_SHARE = Check(
 _MONTHS_COMPARED = 6
 
 
-def check_silence(task: Task, sensor_days: pl.DataFrame) -> None:
+def check_silence(context: StepContext, sensor_days: pl.DataFrame) -> None:
     silent = sensor_days.filter("silent")
-    store = task.workspace.store(task.month.shifted(-1))
+    store = context.workspace.store(context.month.shifted(-1))
     last_month = store.published().get("detections")
     stopped: list[str] = []
     if last_month and store.is_whole(last_month):
@@ -35,25 +35,25 @@ def check_silence(task: Task, sensor_days: pl.DataFrame) -> None:
         faults.append(f"{on_other_days.height:,} sensor-days are silent, at {sensors}.")
     if stopped:
         faults.append(f"Sensors that had rows last month have none: {some_of(stopped)}.")
-    task.note(silent_sensor_days=silent.height)
-    task.check(NO_SILENT_SENSORS, not faults, " ".join(faults) or "No sensor went silent.")
+    context.note(silent_sensor_days=silent.height)
+    context.check(NO_SILENT_SENSORS, not faults, " ".join(faults) or "No sensor went silent.")
 
 
-def check_volume(task: Task) -> None:
-    rows, usual = task.facts["rows"], _usual(task, "rows")
+def check_volume(context: StepContext) -> None:
+    rows, usual = context.facts["rows"], _usual(context, "rows")
     compared = "There is no earlier month." if usual is None else f"Earlier months had about {usual:,.0f}."
-    task.check(USUAL_VOLUME, usual is None or usual / 2 <= rows <= usual * 2, f"{rows:,} transitions. {compared}")
+    context.check(USUAL_VOLUME, usual is None or usual / 2 <= rows <= usual * 2, f"{rows:,} transitions. {compared}")
 
 
-def check_excluded_share(task: Task) -> None:
-    share, usual = task.facts["excluded_share_of_cells"], _usual(task, "excluded_share_of_cells")
+def check_excluded_share(context: StepContext) -> None:
+    share, usual = context.facts["excluded_share_of_cells"], _usual(context, "excluded_share_of_cells")
     compared = "There is no earlier month." if usual is None else f"Earlier months excluded about {usual:.0%}."
     passed = usual is None or abs(share - usual) <= 0.15
-    task.check(USUAL_EXCLUDED_SHARE, passed, f"{share:.0%} of cells are excluded. {compared}")
+    context.check(USUAL_EXCLUDED_SHARE, passed, f"{share:.0%} of cells are excluded. {compared}")
 
 
-def _usual(task: Task, fact: str) -> float | None:
-    earlier = [month for month in task.workspace.stored_months() if month < task.month][-_MONTHS_COMPARED:]
-    manifests = [task.workspace.store(month).manifest(task.step.name) for month in earlier]
+def _usual(context: StepContext, fact: str) -> float | None:
+    earlier = [month for month in context.workspace.stored_months() if month < context.month][-_MONTHS_COMPARED:]
+    manifests = [context.workspace.store(month).manifest(context.step.name) for month in earlier]
     values = [manifest.facts[fact] for manifest in manifests if manifest]
     return statistics.median(values) if values else None

@@ -10,15 +10,15 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from odpipeline import durable
-from odpipeline.errors import PipelineError
-from odpipeline.months import MONTH_PATTERN, Month
-from odpipeline.progress import log
-from odpipeline.scratch import Scratch
+from odpipeline.feedback.errors import PipelineError
+from odpipeline.feedback.progress import log
 from odpipeline.settings.loading import SETTINGS_FILE, load_settings
 from odpipeline.sources.files import find_files, shown
 from odpipeline.sources.raw_index import RawIndex, stamp_of
 from odpipeline.sources.small_tables import existing_files
+from odpipeline.spacetime.months import MONTH_PATTERN, Month
+from odpipeline.warehouse import durable
+from odpipeline.warehouse.scratch import Scratch
 from odpipeline.warehouse.store import MonthStore, check_format
 
 WORKSPACE_VARIABLE = "ODPIPELINE_WORKSPACE"

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from functools import cached_property
 
-from odpipeline.months import Month
-from odpipeline.steps import raw_rows
-from odpipeline.steps.step import Consulted, Step
-from odpipeline.steps.task import Result
+from odpipeline.engine import raw_rows
+from odpipeline.engine.context import Result
+from odpipeline.engine.step import Consulted, Step
+from odpipeline.engine.workspace import Workspace
+from odpipeline.spacetime.months import Month
 from odpipeline.warehouse.manifest import Inputs, Manifest, differences
-from odpipeline.workspace import Workspace
 
 MADE_FROM_RAW = ("sensors", "detections")
 

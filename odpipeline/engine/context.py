@@ -10,17 +10,17 @@ from typing import Any, Self
 import duckdb
 import polars as pl
 
-from odpipeline import durable
-from odpipeline.errors import PipelineError
-from odpipeline.months import Month
-from odpipeline.progress import log
-from odpipeline.steps.step import Check, Consulted, Step
-from odpipeline.warehouse.manifest import Finding, Manifest, StoredFile
+from odpipeline.engine.step import Check, Consulted, Step
+from odpipeline.engine.workspace import Workspace
+from odpipeline.feedback.errors import PipelineError
+from odpipeline.feedback.progress import log
+from odpipeline.spacetime.months import Month
+from odpipeline.warehouse import durable
+from odpipeline.warehouse.manifest import CheckResult, Manifest, StoredFile
 from odpipeline.warehouse.sql import spilling_database
 from odpipeline.warehouse.store import MonthStore, write_parquet
 from odpipeline.warehouse.table import Table
 from odpipeline.warehouse.validation import validated
-from odpipeline.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Result:
         return self.scan(table).select(columns or pl.all()).collect()
 
 
-class Task:
+class StepContext:
     def __init__(
         self,
         workspace: Workspace,
@@ -60,7 +60,7 @@ class Task:
         self.facts: dict[str, Any] = {}
         self.previews: dict[str, str] = {}
         self.remarks: dict[str, dict[str, Any]] = {}
-        self.findings: dict[str, Finding] = {}
+        self.findings: dict[str, CheckResult] = {}
         self._folder = folder
         self._parts: dict[str, tuple[str, int]] = {}
         self._writer = ThreadPoolExecutor(1)
@@ -104,7 +104,7 @@ class Task:
             raise PipelineError(f"{self.step.name} failed its check {check.name}, so nothing was stored: {description}")
         if not passed:
             log.warning("%s", description)
-        self.findings[check.name] = Finding(passed=passed, description=description)
+        self.findings[check.name] = CheckResult(passed=passed, description=description)
 
     def stored_files(self) -> list[StoredFile]:
         """Completes the step's files, giving each table it did not write an empty part, and puts them on the disk."""

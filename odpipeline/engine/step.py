@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from odpipeline.warehouse.table import Table
 
 if TYPE_CHECKING:
-    from odpipeline.steps.task import Task
+    from odpipeline.engine.context import StepContext
 
 
 class Check(NamedTuple):
@@ -29,7 +29,7 @@ class Step:
     name: str
     group: str
     description: str
-    compute: Callable[[Task], None]
+    compute: Callable[[StepContext], None]
     tables: Sequence[Table]
     """The first is the one that the Dagster UI shows as the asset's columns."""
     reads: Sequence[str] = ()

@@ -1,0 +1,1 @@
+"""What the user is told: errors, progress, costs and safe Markdown."""

@@ -1,0 +1,1 @@
+"""Usual days, families, unusual days and effects: arrays in, arrays out."""
