@@ -66,6 +66,78 @@ PUBLISHED_FLOWS = Table(
     ),
 )
 
+_ROUNDED = "Rounded to 5. Null if withheld."
+_RANK = count("rank", "Its place among the ten busiest, by the true counts. Null for the others.", nullable=True)
+_DAY = Column("day", pl.Date, "The local day.")
+_EXPECTED = count("expected", "The trips expected, rounded to 5. Null if too few to publish.", nullable=True)
+
+PUBLISHED_PLACES = Table(
+    "published_places",
+    "One row per sensor, station or zone whose departures or arrivals may be published.",
+    (
+        text("sensor", "Its id."),
+        count("trips_out", f"Trips that start there. {_ROUNDED}", nullable=True),
+        count("trips_in", f"Trips that end there. {_ROUNDED}", nullable=True),
+        _RANK,
+    ),
+    unique=("sensor",),
+)
+
+PUBLISHED_HOURS = Table(
+    "published_hours",
+    "Trips by local hour of departure, for the city, each place and each family. A missing hour is empty or withheld.",
+    (
+        Column("scope", pl.String, "Whose trips they are.", one_of=("city", "origin", "destination", "family")),
+        text("sensor", "The origin or destination. Null in other scopes.", nullable=True),
+        count("family", "The family. Null in other scopes.", nullable=True),
+        Column("days", pl.String, "The kind of day. Places have all days together.", one_of=("working", "rest", "all")),
+        count("hour", "From 0 to 23."),
+        count("trips", "The month's trips in that hour, rounded to 5."),
+        Column("trips_per_day", pl.Float64, "The same, per day of that kind with data.", at_least=0),
+        Column("peak", pl.Boolean, "Whether it is the busiest of its published hours, by the true counts."),
+    ),
+)
+
+PUBLISHED_DAYS = Table(
+    "published_days",
+    "One row per local day of the month: the city's trips, as they may be published.",
+    (
+        _DAY,
+        Column("working", pl.Boolean, "False on weekends and public holidays."),
+        Column("has_data", pl.Boolean, "False on a day without data."),
+        count("trips", "Rounded to 5. Null if withheld, or without data.", nullable=True),
+        _EXPECTED,
+    ),
+    unique=("day",),
+)
+
+PUBLISHED_UNUSUAL_DAYS = Table(
+    "published_unusual_days",
+    "The rows of unusual_days that may be published, the furthest from what was expected first.",
+    (
+        _DAY,
+        Column("scope", pl.String, "Whose day it was.", one_of=("city", "sensor", "pair")),
+        text("sensor", "The sensor. Null in other scopes.", nullable=True),
+        replace(ORIGIN, nullable=True),
+        replace(DESTINATION, nullable=True),
+        count("trips", "Rounded to 5. Null if the day fell under the threshold.", nullable=True),
+        _EXPECTED,
+    ),
+)
+
+PUBLISHED_FAMILIES = Table(
+    "published_families",
+    "One row per family of pairs, the busiest first. Its rhythm is in published_hours, its pairs in published_flows.",
+    (
+        count("family", "Its number, which holds from month to month."),
+        text("name", "Its rhythm in words. Null if withheld.", nullable=True),
+        count("published_pairs", "Its pairs that are published."),
+        count("trips", _ROUNDED, nullable=True),
+        share("share", "Those rounded trips, as a share of the month's. Null if withheld.", nullable=True),
+    ),
+    unique=("family",),
+)
+
 EXCLUSION_SHARES = Table(
     "exclusion_shares",
     "The share that HDBSCAN excluded, by origin, hour and volume, where it may be published.",
