@@ -15,7 +15,7 @@ _FLICKER_MARGIN = timedelta(minutes=10)
 
 
 def window(settings: Settings, month: Month) -> tuple[datetime, datetime]:
-    if settings.source.kind == "trips":
+    if settings.source.kind != "detections":
         return month.start, month.end
     return month.start - _FLICKER_MARGIN, month.end + timedelta(
         minutes=settings.minutes_past_month_end

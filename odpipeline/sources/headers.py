@@ -29,6 +29,7 @@ class Wanted:
     required: Sequence[str]
     optional: Sequence[str] = ()
     spellings: Mapping[str, list[str]] = field(default_factory=dict)
+    stand_ins: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @property
     def fields(self) -> list[str]:
@@ -36,7 +37,7 @@ class Wanted:
 
     def parts(self, name: str) -> list[str]:
         theirs = self.file.columns.get(name, name)
-        return [theirs] if isinstance(theirs, str) else theirs
+        return [str(part) for part in (theirs if isinstance(theirs, list) else [theirs])]
 
     def match(self, header: Sequence[str]) -> dict[str, list[int]]:
         """The positions of every field that the header has."""
@@ -49,9 +50,9 @@ class Wanted:
         return found
 
     def lacking(self, found: Mapping[str, object]) -> list[str]:
-        return [
-            name for name in self.fields if name not in found and (name in self.required or name in self.file.columns)
-        ]
+        replaced = {name for name, others in self.stand_ins.items() if all(other in found for other in others)}
+        needed = {*self.required} - replaced | {*self.file.columns}
+        return [name for name in self.fields if name in needed and name not in found]
 
     def locate(self, rows: Sequence[Sequence[str]]) -> tuple[int, dict[str, list[int]]]:
         """The first of these rows that names every needed column, and where each field is in it."""
@@ -103,7 +104,11 @@ def joined(parts: Sequence[pl.Expr]) -> pl.Expr:
     text = [part.cast(pl.String).str.strip_chars() for part in parts]
     date_parts = 1 if len(parts) == 2 else 3
     # A spreadsheet's date cell carries a midnight, and its time cell a date.
-    date = pl.concat_str(text[:date_parts], separator="-").str.strip_suffix(" 00:00:00")
+    date = (
+        pl.concat_str(text[:date_parts], separator="-")
+        .str.strip_suffix(" 00:00:00")
+        .str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3")
+    )
     if len(parts) == date_parts:
         return date
     clock = pl.concat_str(text[date_parts:], separator=":").str.replace(r"^1899-12-3\d ", "")

@@ -37,6 +37,7 @@ PRESETS: dict[Preset, dict[str, list[str]]] = {
         "sensor": [*_ngsi("dest", "observedBy"), "id"],
         "time": [*_ngsi("date", "dateObserved"), "anonymizedId.observedAt", "observedVehicle.observedAt"],
     },
+    "smart-spot": {"device": _ngsi("visitorId"), "sensor": ["id"], "time": _ngsi("TimeInstant")},
     "things-stack": _uplink(
         "uplink_message.decoded_payload", ["end_device_ids.device_id"], ["uplink_message.received_at", "received_at"]
     ),

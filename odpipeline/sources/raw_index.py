@@ -20,7 +20,7 @@ from odpipeline.sources.times import DateOrderNeededError
 from odpipeline.warehouse import durable
 
 # Raise this when a change to the readers alters what they make of a file.
-_READER_REVISION = 1
+READER_REVISION = 2
 _MAX_FILES_AT_ONCE = 4
 
 
@@ -61,7 +61,7 @@ class RawIndex:
         self, paths: dict[str, Path], source: Source, zone: str, saved_at: Path, scratch: Callable[[], Path]
     ) -> None:
         self._source, self._zone, self._saved_at, self._scratch = source, zone, saved_at, scratch
-        self._reading = f"{_READER_REVISION} {zone} {source.model_dump_json(exclude={'path'})}"
+        self._reading = f"{READER_REVISION} {zone} {source.model_dump_json(exclude={'path'})}"
         self.paths = paths
         self._files = self._load()
 

@@ -23,6 +23,7 @@ class MonthContents(BaseModel):
 
     rows: int
     unreadable: int
+    not_kept: int = 0
     in_clock_change: int
     first: datetime
     last: datetime

@@ -32,6 +32,15 @@ def as_flags(values: pl.Series) -> pl.Series:
     return text.replace_strict(_FLAGS, default=None, return_dtype=pl.Boolean)
 
 
+def is_kept(values: pl.Series, allowed: list[str]) -> pl.Series:
+    """Whether each cell is one of these values. Letter case and a trailing `.0` do not matter."""
+
+    def plain(cells: pl.Series) -> pl.Series:
+        return as_ids(cells).fill_null("").str.to_lowercase().str.replace(r"^(\d+)\.0+$", "$1")
+
+    return plain(values).is_in(plain(pl.Series(allowed)).implode())
+
+
 def is_blank_number(values: pl.Series) -> pl.Series:
     return values.cast(pl.String).str.strip_chars().str.to_lowercase().fill_null("").is_in(_NO_NUMBER)
 

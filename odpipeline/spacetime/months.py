@@ -6,9 +6,11 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from odpipeline.spacetime import clocks
+
 MONTH_PATTERN = r"^(19|20)\d\d-(0[1-9]|1[0-2])$"
 QUARTER_HOUR_US = 900_000_000
-INSTANT = pl.Datetime("us", "UTC")
+INSTANT = clocks.INSTANT
 
 
 @dataclass(frozen=True, order=True)
@@ -37,7 +39,7 @@ class Month:
 
         Zones and clock changes are whole quarter hours, so this table places any instant without zone arithmetic.
         """
-        local = pl.col("instant").dt.convert_time_zone(self.zone).dt.replace_time_zone(None)
+        local = clocks.local_time(pl.col("instant"), self.zone)
         into_slot = pl.duration(minutes=local.dt.minute() % slot_minutes)
         instants = pl.datetime_range(self.start, self.end, "15m", closed="left", time_unit="us", eager=True)
         return (
