@@ -10,10 +10,10 @@ import numpy as np
 
 from odpipeline.clustering.box_tree import BoxTree, box_tree
 from odpipeline.clustering.core_distances import Neighbourhoods, neighbourhoods
-from odpipeline.clustering.frame import frame_of, project, screen_limit, squared_distance
-from odpipeline.clustering.lanes import first_bit
-from odpipeline.clustering.runtime import Workers, frozen, inline, kernel, wide
-from odpipeline.clustering.sweep import Sweep, enrol, launch, new_sweep, next_leaf
+from odpipeline.clustering.group_search import GroupSearch, add_query, launch, new_group_search, next_leaf
+from odpipeline.clustering.projection import project, projection_of, screen_limit, squared_distance
+from odpipeline.clustering.runtime import Workers, as_int64, inline, kernel, read_only
+from odpipeline.clustering.simd import first_bit
 from odpipeline.feedback.progress import Progress
 
 _MIXED = -1
@@ -42,7 +42,7 @@ class _Forest(NamedTuple):
 def find_root(parents: np.ndarray, item: int) -> int:
     while parents[item] != item:
         parents[item] = parents[parents[item]]
-        item = wide(parents[item])
+        item = as_int64(parents[item])
     return item
 
 
@@ -71,7 +71,7 @@ def _try_neighbours(
             continue
         best.target[point], best.reach[point], forest.settled[point] = -1, np.inf, False
         for at in range(near.neighbours.shape[1]):
-            other = wide(near.neighbours[point, at])
+            other = as_int64(near.neighbours[point, at])
             if other < 0:
                 break
             if owners[other] != owners[point]:
@@ -83,55 +83,62 @@ def _try_neighbours(
 
 
 @inline
-def _tighten(tree: BoxTree, sweep: Sweep, forest: _Forest, query: int) -> None:
+def _tighten(tree: BoxTree, group: GroupSearch, forest: _Forest, query: int) -> None:
     """Lower a query's limit to its component's best edge so far. `floor` records how far the search looks.
 
     Threads lower `ceiling` without a lock. A lost update leaves the reach of another real edge, which only prunes less.
     """
-    point = sweep.rows[query]
+    point = group.rows[query]
     owner = forest.owners[point]
     ceiling = forest.ceiling[owner]
     if forest.best.reach[point] < ceiling:
         ceiling = forest.ceiling[owner] = forest.best.reach[point]
     forest.floor[point] = min(forest.floor[point], ceiling)
-    sweep.limit[query] = screen_limit(tree.frame, forest.floor[point], sweep.slack[query])
+    group.limit[query] = screen_limit(tree.projection, forest.floor[point], group.slack[query])
 
 
 @kernel
 def _search(
-    tree: BoxTree, sweep: Sweep, points: np.ndarray, core: np.ndarray, forest: _Forest, idle: int, start: int, stop: int
+    tree: BoxTree,
+    group: GroupSearch,
+    points: np.ndarray,
+    core: np.ndarray,
+    forest: _Forest,
+    idle: int,
+    start: int,
+    stop: int,
 ) -> None:
     """Search from every point that could still hold its component's best edge."""
     while start < stop:
-        size = scouts = wide(0)
-        while start < stop and size < sweep.rows.size:
+        size = scouts = as_int64(0)
+        while start < stop and size < group.rows.size:
             owner = forest.owners[start]
             if owner != idle and not forest.settled[start] and forest.floor[start] <= forest.ceiling[owner]:
-                enrol(tree, sweep, size, points, start)
+                add_query(tree, group, size, points, start)
                 forest.floor[start] = np.inf
-                sweep.members[0, scouts] = size
+                group.members[0, scouts] = size
                 scouts += forest.ceiling[owner] == np.inf
                 size += 1
             start += 1
         for stage in range(2):
             for query in range(size if stage else 0):
-                sweep.members[0, query] = query
-                _tighten(tree, sweep, forest, query)
-            level = launch(tree, sweep, size if stage else scouts)
+                group.members[0, query] = query
+                _tighten(tree, group, forest, query)
+            level = launch(tree, group, size if stage else scouts)
             while level >= 0:
-                level, first, members = next_leaf(tree, sweep, level, stage == 0)
+                level, first, members = next_leaf(tree, group, level, stage == 0)
                 for i in range(members):
-                    query, wanted = wide(sweep.members[level, i]), wide(sweep.wanted[level, i])
+                    query, wanted = as_int64(group.members[level, i]), as_int64(group.wanted[level, i])
                     if wanted == 0:
                         continue
-                    point = sweep.rows[query]
+                    point = group.rows[query]
                     while wanted:
                         other, wanted = first + first_bit(wanted), wanted & (wanted - 1)
                         if core[other] <= forest.floor[point]:
                             _offer(forest.best, tree.order, core, points, point, other)
-                    _tighten(tree, sweep, forest, query)
+                    _tighten(tree, group, forest, query)
         for query in range(size):
-            point = sweep.rows[query]
+            point = group.rows[query]
             forest.settled[point] = forest.best.reach[point] <= forest.floor[point]
 
 
@@ -155,13 +162,13 @@ def _join(tree: BoxTree, forest: _Forest, idle: int, chosen: np.ndarray, edges: 
         owner = owners[point]
         if owner == idle or not forest.settled[point]:
             continue
-        if chosen[owner] < 0 or _precedes(best, tree.order, point, wide(chosen[owner])):
+        if chosen[owner] < 0 or _precedes(best, tree.order, point, as_int64(chosen[owner])):
             chosen[owner] = point
     for owner in range(tree.size):
-        point = wide(chosen[owner])
+        point = as_int64(chosen[owner])
         if point < 0:
             continue
-        a, b = find_root(forest.parents, point), find_root(forest.parents, wide(best.target[point]))
+        a, b = find_root(forest.parents, point), find_root(forest.parents, as_int64(best.target[point]))
         if a != b:
             forest.parents[max(a, b)] = min(a, b)
             ends = tree.order[point], tree.order[best.target[point]]
@@ -192,7 +199,7 @@ def _round(
     np.minimum.at(forest.ceiling, forest.owners[:size], forest.best.reach)
 
     def work(start: int, stop: int) -> None:
-        _search(tree, new_sweep(tree, _GROUP, forest.owners), points, near.core, forest, idle, start, stop)
+        _search(tree, new_group_search(tree, _GROUP, forest.owners), points, near.core, forest, idle, start, stop)
 
     workers.spread(work, size, stage)
 
@@ -210,10 +217,10 @@ def _ascending(edges: Edges) -> Edges:
 
 def minimum_spanning_tree(points: np.ndarray, weights: np.ndarray, min_samples: int) -> tuple[Edges, np.ndarray]:
     """The edges between distinct weighted points in ascending order, and the points' squared core distances."""
-    size, frame = len(points), frame_of(points)
+    size, projection = len(points), projection_of(points)
     with Workers() as workers:
-        tree = box_tree(frame, project(frame, frozen(points), workers)[0])
-        points = frozen(points.take(tree.order, axis=0))
+        tree = box_tree(projection, project(projection, read_only(points), workers)[0])
+        points = read_only(points.take(tree.order, axis=0))
         near = neighbourhoods(tree, points, weights[tree.order], min_samples, workers)
         owners = np.full(size + tree.first.size, _MIXED, np.int32)
         owners[:size] = np.arange(size)

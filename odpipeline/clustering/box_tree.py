@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from odpipeline.clustering.frame import Frame
-from odpipeline.clustering.lanes import WIDTH, add, add_product, fill, higher, load, lower, store, subtract
-from odpipeline.clustering.runtime import aligned, inline, kernel, wide
+from odpipeline.clustering.projection import Projection
+from odpipeline.clustering.runtime import aligned, as_int64, inline, kernel
+from odpipeline.clustering.simd import WIDTH, add, add_product, fill, higher, load, lower, store, subtract
 
 _BOTTOM_NODE = 18 * WIDTH  # So many points nearly always fit the leaves of one node.
 _SPLIT_SAMPLE = 48
 
 
 class BoxTree(NamedTuple):
-    frame: Frame
+    projection: Projection
     size: int
     depth: int
     order: np.ndarray  # The row at each point slot.
@@ -30,12 +30,12 @@ class BoxTree(NamedTuple):
 
 @inline
 def points_at(tree: BoxTree, first: int, count: int, axis: int) -> Any:
-    return load(tree.points, first * tree.frame.rank + axis * count)
+    return load(tree.points, first * tree.projection.rank + axis * count)
 
 
 @inline
 def boxes_at(tree: BoxTree, first: int, axis: int) -> tuple[Any, Any]:
-    at = ((first - tree.size) * tree.frame.rank + axis * WIDTH) * 2
+    at = ((first - tree.size) * tree.projection.rank + axis * WIDTH) * 2
     return load(tree.boxes, at), load(tree.boxes, at + WIDTH)
 
 
@@ -97,7 +97,7 @@ def _grow(
             first[used], count[used] = first[slot], count[slot]
             parts, longest = 1, used
             while parts < WIDTH and count[longest] > target:
-                start, stop = wide(first[longest]), wide(first[longest] + count[longest])
+                start, stop = as_int64(first[longest]), as_int64(first[longest] + count[longest])
                 split = _halve(rows, rank, order, start, stop, moments)
                 count[longest] = split - start
                 first[used + parts], count[used + parts] = split, stop - split
@@ -114,7 +114,7 @@ def _grow(
 @kernel
 def refit(tree: BoxTree, rows: np.ndarray, bounds: np.ndarray) -> None:
     """Fill in the points and boxes from projected `rows`. A tree stays exact when refitted to points that moved."""
-    rank = tree.frame.rank
+    rank = tree.projection.rank
     for slot in range(tree.first.size - 1, -1, -1):
         first, count = tree.first[slot], tree.children[slot]
         box = (slot // WIDTH) * rank * 2 * WIDTH + slot % WIDTH
@@ -142,15 +142,15 @@ def refit(tree: BoxTree, rows: np.ndarray, bounds: np.ndarray) -> None:
                 tree.points[np.uint64(first * rank + axis * count + lane)] = rows[np.uint64(source + axis)]
 
 
-def box_tree(frame: Frame, rows: np.ndarray) -> BoxTree:
-    """A tree over rows that `project` has put in `frame`."""
-    size = (rows.size - WIDTH) // frame.rank
+def box_tree(projection: Projection, rows: np.ndarray) -> BoxTree:
+    """A tree over rows that `project` has put in `projection`."""
+    size = (rows.size - WIDTH) // projection.rank
     order = np.arange(size, dtype=np.int32)
     # A node has 32 children, or over 32 points in leaves, or over _BOTTOM_NODE points: under size / 15 in all.
     first, count = (np.zeros((size // 15 + 3) * WIDTH, np.int32) for _ in range(2))
     scratch = np.empty(2 * WIDTH, np.float32)
-    used, depth = _grow(rows, frame.rank, order, first, count, scratch)
-    boxes = aligned(used * frame.rank * 2, np.float32)
-    tree = BoxTree(frame, size, depth, order, first[:used], count[:used], np.zeros(rows.size, np.float32), boxes)
+    used, depth = _grow(rows, projection.rank, order, first, count, scratch)
+    boxes = aligned(used * projection.rank * 2, np.float32)
+    tree = BoxTree(projection, size, depth, order, first[:used], count[:used], np.zeros(rows.size, np.float32), boxes)
     refit(tree, rows, scratch)
     return tree

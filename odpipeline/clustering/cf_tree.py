@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from odpipeline.clustering.frame import same_row
-from odpipeline.clustering.lanes import (
+from odpipeline.clustering.joined_rows import Rows
+from odpipeline.clustering.projection import same_row
+from odpipeline.clustering.runtime import aligned, as_int64, inline, kernel
+from odpipeline.clustering.simd import (
     WIDTH64,
     add_product,
     fill,
@@ -20,10 +22,9 @@ from odpipeline.clustering.lanes import (
     store,
     subtract,
 )
-from odpipeline.clustering.runtime import aligned, inline, kernel, wide
 from odpipeline.feedback.progress import Progress
 
-_ROWS_BETWEEN_REPORTS = 1 << 17
+ROWS_AT_ONCE = 4096
 _ROOT, _NODES, _SUBCLUSTERS, _HEIGHT = range(4)
 
 
@@ -107,13 +108,13 @@ def _split(tree: _Tree, node: int, entry: int, parent: int, scratch: _Scratch) -
     widest, pole, other_pole = -1.0, 0, 0
     for i in range(size):
         _read_mean(tree, node * room + i, point)
-        _measure(tree, node, point, distances, wide(0), i)
+        _measure(tree, node, point, distances, as_int64(0), i)
         for j in range(i, size):
             if distances[j] > widest:
                 widest, pole, other_pole = distances[j], i, j
     for side in range(2):
         _read_mean(tree, node * room + (other_pole if side else pole), point)
-        _measure(tree, node, point, distances, side * room, wide(0))
+        _measure(tree, node, point, distances, side * room, as_int64(0))
     sibling, sibling_entry = tree.state[_NODES], _append(tree, parent)
     tree.state[_NODES] += 1
     tree.sizes[node] = tree.sizes[sibling] = 0
@@ -121,9 +122,9 @@ def _split(tree: _Tree, node: int, entry: int, parent: int, scratch: _Scratch) -
         stays = i == pole or distances[i] < distances[room + i]
         home, above = (node, entry) if stays else (sibling, sibling_entry)
         source = node * room + i
-        count = wide(tree.counts[source])
+        count = as_int64(tree.counts[source])
         _read_mean(tree, source, point)
-        _write(tree, _append(tree, home), point, count, tree.deviations[source], wide(tree.links[source]))
+        _write(tree, _append(tree, home), point, count, tree.deviations[source], as_int64(tree.links[source]))
         if tree.sizes[home] == 1:
             _write(tree, above, point, count, 0.0, home)
         else:
@@ -133,16 +134,16 @@ def _split(tree: _Tree, node: int, entry: int, parent: int, scratch: _Scratch) -
 
 @kernel
 def _insert(
-    tree: _Tree, x: np.ndarray, row: int, stop: int, threshold: float, most: int, scratch: _Scratch, member: np.ndarray
+    tree: _Tree, x: np.ndarray, row: int, threshold: float, most: int, scratch: _Scratch, member: np.ndarray
 ) -> int:
-    """Insert rows until `stop` is passed or the nodes might run out, and return the next row.
+    """Insert rows from `row` on, until they end or the nodes might run out, and return the next row.
 
     Inserting a row draws the entries on its path towards it, so an equal row would take the same path unless a
     node split. A run of equal rows therefore descends once.
     """
     state, path, point, room = tree.state, scratch.path, scratch.point, tree.room
     run_end = row
-    while row < stop and state[_NODES] + state[_HEIGHT] + 2 <= tree.sizes.size:
+    while row < len(x) and state[_NODES] + state[_HEIGHT] + 2 <= tree.sizes.size:
         run_end = max(run_end, row + 1)
         while run_end < len(x) and same_row(x, run_end, row):
             run_end += 1
@@ -151,8 +152,10 @@ def _insert(
         node = leaf = entry = state[_ROOT]
         for height in range(state[_HEIGHT], -1, -1):
             leaf = node
-            entry = path[height] = node * room + _measure(tree, node, point, scratch.distances, wide(0), wide(0))
-            node = wide(tree.links[entry])
+            entry = path[height] = node * room + _measure(
+                tree, node, point, scratch.distances, as_int64(0), as_int64(0)
+            )
+            node = as_int64(tree.links[entry])
 
         taken = 0
         if tree.sizes[leaf]:
@@ -198,7 +201,7 @@ def _number_subclusters(tree: _Tree, numbers: np.ndarray) -> int:
         for entry in range(leaf * tree.room, leaf * tree.room + tree.sizes[leaf]):
             numbers[tree.links[entry]] = number
             number += 1
-        leaf, leaves = wide(tree.next_leaf[leaf]), leaves + 1
+        leaf, leaves = as_int64(tree.next_leaf[leaf]), leaves + 1
     return leaves
 
 
@@ -210,7 +213,7 @@ def _empty_tree(nodes: int, room: int, columns: int) -> _Tree:
     return _Tree(room, means, counts, np.zeros(entries), links, sizes, next_leaf, np.array([0, 1, 0, 0], np.int64))
 
 
-def absorb_rows(x: np.ndarray, threshold: float, branching_factor: int) -> tuple[np.ndarray, int]:
+def absorb_rows(x: Rows, threshold: float, branching_factor: int) -> tuple[np.ndarray, int]:
     """The subcluster that absorbs each row, inserted in order, and the number of leaf nodes."""
     rows, columns = x.shape
     most = min(branching_factor, rows)
@@ -218,16 +221,15 @@ def absorb_rows(x: np.ndarray, threshold: float, branching_factor: int) -> tuple
     # Enough for half-full leaves of single rows. Memory that is never written costs nothing.
     tree = _empty_tree(2 * rows // most + 8, room, columns)
     scratch = _Scratch(np.empty(rows + 1, np.int64), np.empty(columns), aligned(2 * room, np.float64))
-    member, row, progress = np.empty(rows, np.int32), 0, Progress("CF-tree", rows)
-    while row < rows:
-        stop = min(row + _ROWS_BETWEEN_REPORTS, rows)
-        row = _insert(tree, x, row, stop, threshold, most, scratch, member)
-        if row < stop:
+    member, progress = np.empty(rows, np.int32), Progress("CF-tree", rows)
+    for start in range(0, rows, ROWS_AT_ONCE):
+        some, row = x[start : start + ROWS_AT_ONCE], 0
+        while (row := _insert(tree, some, row, threshold, most, scratch, member[start:])) < len(some):
             larger = _empty_tree(tree.sizes.size * 3 // 2, room, columns)
             for old, new in zip(tree[1:], larger[1:], strict=True):
                 new[: old.size] = old
             tree = larger
-        progress.reach(row)
+        progress.reach(start)
     numbers = np.empty(tree.state[_SUBCLUSTERS], np.int32)
     leaves = _number_subclusters(tree, numbers)
     return numbers[member], leaves

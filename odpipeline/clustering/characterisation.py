@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from odpipeline.clustering import inputs, reference
-from odpipeline.clustering.cf_tree import absorb_rows
+from odpipeline.clustering.cf_tree import ROWS_AT_ONCE, absorb_rows
+from odpipeline.clustering.joined_rows import JoinedRows, Rows
 from odpipeline.clustering.kmeans import checked_settings, minibatch_kmeans
 from odpipeline.clustering.labelling import nearest_points
 from odpipeline.clustering.runtime import kernel
@@ -45,12 +46,13 @@ def _add_rows(x: np.ndarray, member: np.ndarray, sums: np.ndarray) -> None:
             sums[subcluster, column] += x[row, column]
 
 
-def _centroids(x: np.ndarray, member: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _centroids(x: Rows, member: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     counts = np.bincount(member)
     if not counts.all():
         raise PipelineError("member leaves a subcluster without rows, so it does not come from a summary of x.")
     sums = np.zeros((counts.size, x.shape[1]))
-    _add_rows(x, member, sums)
+    for start in range(0, len(x), ROWS_AT_ONCE):
+        _add_rows(x[start : start + ROWS_AT_ONCE], member[start:], sums)
     sums /= counts[:, None]
     return sums, counts
 
@@ -66,14 +68,25 @@ def _shared_order(centroids: np.ndarray) -> np.ndarray | slice:
     return np.argsort((centroids / (np.arange(centroids.shape[1]) + np.pi)).sum(axis=1), kind="stable")
 
 
-def summarise(x: ArrayLike, threshold: float = 0.1, branching_factor: int = 50, *, engine: str = "compiled") -> Summary:
+def _checked(x: ArrayLike | JoinedRows) -> Rows:
+    if not isinstance(x, JoinedRows):
+        return inputs.as_rows(x)
+    for table, _ in x.parts:
+        inputs.as_rows(table)
+    return x
+
+
+def summarise(
+    x: ArrayLike | JoinedRows, threshold: float = 0.1, branching_factor: int = 50, *, engine: str = "compiled"
+) -> Summary:
     """Build a CF-tree from the rows of `x` in order, and find each row's nearest leaf centroid."""
     threshold = inputs.distance(threshold, "threshold")
     if threshold == 0:
         raise PipelineError("threshold must be above zero.")
     branching_factor = inputs.whole_number(branching_factor, "branching_factor", 2)
-    rows = inputs.as_rows(x)
+    rows = _checked(x)
     if inputs.is_reference(engine):
+        rows = rows[:]
         centroids, counts, leaf_nodes = reference.birch_leaves(rows, threshold, branching_factor)
         order = _shared_order(centroids)
         centroids, counts = centroids[order], counts[order]
@@ -93,9 +106,9 @@ def _subcluster_column(values: ArrayLike, name: str, rows: int, subclusters: int
     return column.astype(np.int32)
 
 
-def restore_summary(x: ArrayLike, member: ArrayLike, nearest: ArrayLike, leaf_nodes: int) -> Summary:
+def restore_summary(x: ArrayLike | JoinedRows, member: ArrayLike, nearest: ArrayLike, leaf_nodes: int) -> Summary:
     """The summary that these columns came from, bit for bit, without building the tree again."""
-    rows = inputs.as_rows(x)
+    rows = _checked(x)
     member = _subcluster_column(member, "member", len(rows), len(rows))
     centroids, counts = _centroids(rows, member)
     nearest = _subcluster_column(nearest, "nearest", len(rows), len(counts))

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from odpipeline.clustering.box_tree import BoxTree
-from odpipeline.clustering.frame import screen_limit, squared_distance
+from odpipeline.clustering.projection import screen_limit, squared_distance
 from odpipeline.clustering.runtime import Workers, kernel
-from odpipeline.clustering.walk import Walk, begin, new_walk, next_point
+from odpipeline.clustering.single_search import SingleSearch, begin, new_single_search, next_point
 
 _NEIGHBOURS_KEPT = 16
 
@@ -22,7 +22,7 @@ class Neighbourhoods(NamedTuple):
 @kernel
 def _search(
     tree: BoxTree,
-    walk: Walk,
+    search: SingleSearch,
     points: np.ndarray,
     weights: np.ndarray,
     min_samples: int,
@@ -37,10 +37,10 @@ def _search(
         if missing <= 0:
             continue
         size, core = 0, np.inf
-        slack, level = begin(tree, walk, points, point)
-        limit = screen_limit(tree.frame, core, slack)
+        slack, level = begin(tree, search, points, point)
+        limit = screen_limit(tree.projection, core, slack)
         while True:
-            other, level = next_point(tree, walk, level, limit)
+            other, level = next_point(tree, search, level, limit)
             if other < 0:
                 break
             exact = squared_distance(points, point, points, other)
@@ -61,7 +61,7 @@ def _search(
                 missing += weights[found[size]]
             if missing <= 0:
                 core = squared[size - 1]
-                limit = screen_limit(tree.frame, core, slack)
+                limit = screen_limit(tree.projection, core, slack)
         out.core[point] = core
         for at in range(min(size, out.neighbours.shape[1])):
             out.neighbours[point, at] = found[at]
@@ -76,7 +76,7 @@ def neighbourhoods(
 
     def work(start: int, stop: int) -> None:
         found, squared = np.empty(room, np.int32), np.empty(room)
-        _search(tree, new_walk(tree), points, weights, min_samples, start, stop, found, squared, out)
+        _search(tree, new_single_search(tree), points, weights, min_samples, start, stop, found, squared, out)
 
     workers.spread(work, tree.size, "Core distances")
     return out

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from odpipeline.clustering.frame import same_row
-from odpipeline.clustering.runtime import inline, kernel, wide
+from odpipeline.clustering.projection import same_row
+from odpipeline.clustering.runtime import as_int64, inline, kernel
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -38,8 +38,8 @@ def _number_points(
             point_of_row[row] = point_of_row[row - 1]
             continue
         fingerprint = _fingerprint(x, row)
-        place = wide(fingerprint) & (table.size - 1)
-        while table[place] and not same_row(x, row, wide(rows[table[place] - 1])):
+        place = as_int64(fingerprint) & (table.size - 1)
+        while table[place] and not same_row(x, row, as_int64(rows[table[place] - 1])):
             place = (place + 1) & (table.size - 1)
         if not table[place]:
             rows[points], fingerprints[points] = row, fingerprint

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from odpipeline.clustering.boruvka import find_root
-from odpipeline.clustering.runtime import inline, kernel, wide
+from odpipeline.clustering.runtime import as_int64, inline, kernel
 
 NOISE = -1
 _ROOT = 0
@@ -35,7 +35,7 @@ class _Clusters(NamedTuple):
 def _link(source: np.ndarray, target: np.ndarray, parents: np.ndarray, tree: Dendrogram) -> None:
     for edge in range(source.size):
         node = source.size + 1 + edge
-        a, b = find_root(parents, wide(source[edge])), find_root(parents, wide(target[edge]))
+        a, b = find_root(parents, as_int64(source[edge])), find_root(parents, as_int64(target[edge]))
         parents[a] = parents[b] = node
         tree.children[edge, 0], tree.children[edge, 1] = a, b
         tree.sizes[node] = tree.sizes[a] + tree.sizes[b]
@@ -59,7 +59,7 @@ def _condense(tree: Dendrogram, min_size: int, clusters: _Clusters, home: np.nda
     """Find the last cluster that each node belongs to. Returns the number of clusters, the root included."""
     points, count = len(tree.children) + 1, 1
     for node in range(tree.sizes.size - 1, -1, -1):
-        cluster, height = wide(home[node]), tree.heights[node]
+        cluster, height = as_int64(home[node]), tree.heights[node]
         if node < points:
             if alive[node]:
                 _shed(clusters, cluster, tree.sizes[node], height)

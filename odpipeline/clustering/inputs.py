@@ -6,7 +6,7 @@ from numbers import Integral, Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from odpipeline.clustering.runtime import Workers, frozen, kernel
+from odpipeline.clustering.runtime import Workers, kernel, read_only
 from odpipeline.feedback.errors import PipelineError
 
 ENGINES = ("compiled", "reference")
@@ -37,7 +37,7 @@ def _count_unusable(values: np.ndarray) -> int:
 
 def as_rows(x: ArrayLike) -> np.ndarray:
     """`x` as a read-only float64 matrix, copied only if its type or layout differs."""
-    rows = frozen(_as_numbers(x, "x"))
+    rows = read_only(_as_numbers(x, "x"))
     if rows.ndim != 2:
         raise PipelineError(f"x must have two dimensions, rows and columns, but has shape {rows.shape}.")
     if rows.size == 0:

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 
 from odpipeline.clustering import inputs, reference
 from odpipeline.clustering.box_tree import BoxTree, box_tree, refit
-from odpipeline.clustering.frame import Frame, frame_of, project
 from odpipeline.clustering.labelling import find_nearest, label_rows
-from odpipeline.clustering.lanes import WIDTH
-from odpipeline.clustering.runtime import Workers, frozen, kernel
+from odpipeline.clustering.projection import Projection, project, projection_of
+from odpipeline.clustering.runtime import Workers, kernel, read_only
 from odpipeline.clustering.seeding import seed_centres
+from odpipeline.clustering.simd import WIDTH
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.feedback.progress import Progress
 
@@ -46,12 +46,17 @@ def checked_settings(k: int, seed: int, batch_size: int, n_init: int) -> Setting
     )
 
 
-def _tree_of(frame: Frame, centres: np.ndarray) -> BoxTree:
-    return box_tree(frame, project(frame, frozen(centres))[0])
+def _tree_of(projection: Projection, centres: np.ndarray) -> BoxTree:
+    return box_tree(projection, project(projection, read_only(centres))[0])
 
 
 def _initial_centres(
-    frame: Frame, x: np.ndarray, weights: np.ndarray, settings: Settings, rng: np.random.RandomState, workers: Workers
+    projection: Projection,
+    x: np.ndarray,
+    weights: np.ndarray,
+    settings: Settings,
+    rng: np.random.RandomState,
+    workers: Workers,
 ) -> np.ndarray:
     """The best of several seedings, each on its own sample, as judged on one more sample."""
     k, rows = settings.k, len(x)
@@ -66,8 +71,8 @@ def _initial_centres(
 
     def attempt(draw: tuple[np.ndarray, int, np.ndarray]) -> tuple[float, np.ndarray]:
         sample, first, uniforms = draw
-        centres = seed_centres(frame, x[sample], weights[sample], first, uniforms)
-        squared = find_nearest(_tree_of(frame, centres), centres, judge_rows, np.full(size, -1, np.int32))
+        centres = seed_centres(projection, x[sample], weights[sample], first, uniforms)
+        squared = find_nearest(_tree_of(projection, centres), centres, judge_rows, np.full(size, -1, np.int32))
         return (squared * weights[judges]).sum(), centres
 
     return min(workers.map(attempt, draws), key=lambda result: result[0])[1]
@@ -118,9 +123,9 @@ def _reassign(batch: np.ndarray, centres: np.ndarray, counts: np.ndarray, rng: n
 
 def _fit(x: np.ndarray, weights: np.ndarray, settings: Settings, workers: Workers) -> KMeans:
     rows, k, size = len(x), settings.k, min(settings.batch_size, len(x))
-    rng, frame = np.random.RandomState(settings.seed), frame_of(x)
-    centres = _initial_centres(frame, x, weights, settings, rng, workers)
-    tree, counts, labels = _tree_of(frame, centres), np.zeros(k), np.full(rows, -1, np.int32)
+    rng, projection = np.random.RandomState(settings.seed), projection_of(x)
+    centres = _initial_centres(projection, x, weights, settings, rng, workers)
+    tree, counts, labels = _tree_of(projection, centres), np.zeros(k), np.full(rows, -1, np.int32)
     smoothing = min(2 * size / (rows + 1), 1)
     smoothed, lowest, stalled, since_reassignment = 0.0, math.inf, 0, 0
     steps = _MOST_PASSES * rows // size
@@ -135,9 +140,9 @@ def _fit(x: np.ndarray, weights: np.ndarray, settings: Settings, workers: Worker
         if reassigning:
             since_reassignment = 0
             _reassign(batch, centres, counts, rng)
-            tree = _tree_of(frame, centres)
+            tree = _tree_of(projection, centres)
         else:
-            refit(tree, project(frame, frozen(centres))[0], np.empty(2 * WIDTH, np.float32))
+            refit(tree, project(projection, read_only(centres))[0], np.empty(2 * WIDTH, np.float32))
         progress.reach(step)
         # The first batch measures only the seeding.
         if step > 0:

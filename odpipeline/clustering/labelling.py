@@ -3,10 +3,11 @@
 import numpy as np
 
 from odpipeline.clustering.box_tree import BoxTree, box_tree
-from odpipeline.clustering.frame import frame_of, project, same_row, screen_limit, squared_distance
-from odpipeline.clustering.lanes import first_bit
-from odpipeline.clustering.runtime import Workers, frozen, kernel, wide
-from odpipeline.clustering.sweep import Sweep, enrol, launch, new_sweep, next_leaf
+from odpipeline.clustering.group_search import GroupSearch, add_query, launch, new_group_search, next_leaf
+from odpipeline.clustering.joined_rows import Rows
+from odpipeline.clustering.projection import project, projection_of, same_row, screen_limit, squared_distance
+from odpipeline.clustering.runtime import Workers, as_int64, kernel, read_only
+from odpipeline.clustering.simd import first_bit
 
 _GROUP = 2560
 _REPEAT = -1.0
@@ -15,41 +16,43 @@ _REPEAT = -1.0
 @kernel
 def _label(
     tree: BoxTree,
-    sweep: Sweep,
+    group: GroupSearch,
     points: np.ndarray,
     x: np.ndarray,
     nearest: np.ndarray,
     squared: np.ndarray,
     scout: bool,
 ) -> None:
-    stop = wide(0)
+    stop = as_int64(0)
     while stop < len(x):
-        start, size = stop, wide(0)
-        while stop < len(x) and size < sweep.rows.size:
+        start, size = stop, as_int64(0)
+        while stop < len(x) and size < group.rows.size:
             if stop > 0 and same_row(x, stop, stop - 1):
                 squared[stop] = _REPEAT
             else:
-                squared[stop] = squared_distance(x, stop, points, wide(nearest[stop])) if nearest[stop] >= 0 else np.inf
-                enrol(tree, sweep, size, x, stop)
-                sweep.limit[size] = screen_limit(tree.frame, squared[stop], sweep.slack[size])
-                sweep.members[0, size] = size
+                squared[stop] = (
+                    squared_distance(x, stop, points, as_int64(nearest[stop])) if nearest[stop] >= 0 else np.inf
+                )
+                add_query(tree, group, size, x, stop)
+                group.limit[size] = screen_limit(tree.projection, squared[stop], group.slack[size])
+                group.members[0, size] = size
                 size += 1
             stop += 1
         for stage in range(0 if scout else 1, 2):
-            level = launch(tree, sweep, size)
+            level = launch(tree, group, size)
             while level >= 0:
-                level, first, members = next_leaf(tree, sweep, level, stage == 0)
+                level, first, members = next_leaf(tree, group, level, stage == 0)
                 for i in range(members):
-                    wanted = wide(sweep.wanted[level, i])
+                    wanted = as_int64(group.wanted[level, i])
                     while wanted:
-                        query, point = sweep.members[level, i], wide(tree.order[first + first_bit(wanted)])
-                        row, wanted = sweep.rows[query], wanted & (wanted - 1)
+                        query, point = group.members[level, i], as_int64(tree.order[first + first_bit(wanted)])
+                        row, wanted = group.rows[query], wanted & (wanted - 1)
                         if point == nearest[row]:
                             continue
                         exact = squared_distance(x, row, points, point)
                         if exact < squared[row] or (exact == squared[row] and point < nearest[row]):
                             nearest[row], squared[row] = point, exact
-                            sweep.limit[query] = screen_limit(tree.frame, exact, sweep.slack[query])
+                            group.limit[query] = screen_limit(tree.projection, exact, group.slack[query])
         for row in range(start, stop):
             if squared[row] == _REPEAT:
                 nearest[row], squared[row] = nearest[row - 1], squared[row - 1]
@@ -63,26 +66,28 @@ def find_nearest(
     The lowest-numbered point wins a tie. Guesses and scouting only save time.
     """
     squared = np.empty(len(x))
-    _label(tree, new_sweep(tree, min(_GROUP, len(x))), frozen(points), frozen(x), nearest, squared, scout)
+    _label(tree, new_group_search(tree, min(_GROUP, len(x))), read_only(points), read_only(x), nearest, squared, scout)
     return squared
 
 
-def label_rows(
-    tree: BoxTree, points: np.ndarray, x: np.ndarray, nearest: np.ndarray, workers: Workers, *, scout: bool = True
-) -> np.ndarray:
+def label_rows(tree: BoxTree, points: np.ndarray, x: np.ndarray, nearest: np.ndarray, workers: Workers) -> np.ndarray:
     """`find_nearest` on every thread."""
 
     def work(start: int, stop: int) -> np.ndarray:
-        return find_nearest(tree, points, x[start:stop], nearest[start:stop], scout=scout)
+        return find_nearest(tree, points, x[start:stop], nearest[start:stop])
 
     return np.concatenate(workers.spread(work, len(x), "Labelling rows"))
 
 
-def nearest_points(points: np.ndarray, x: np.ndarray, guesses: np.ndarray) -> np.ndarray:
+def nearest_points(points: np.ndarray, x: Rows, guesses: np.ndarray) -> np.ndarray:
     """The nearest of `points`, which lie within the range of `x`, to each row, starting from close guesses."""
     nearest = guesses.copy()
-    frame = frame_of(x)
+    projection = projection_of(x)
     with Workers() as workers:
-        tree = box_tree(frame, project(frame, frozen(points), workers)[0])
-        label_rows(tree, points, x, nearest, workers, scout=False)
+        tree = box_tree(projection, project(projection, read_only(points), workers)[0])
+
+        def work(start: int, stop: int) -> None:
+            find_nearest(tree, points, x[start:stop], nearest[start:stop], scout=False)
+
+        workers.spread(work, len(x), "Labelling rows")
     return nearest

@@ -1,20 +1,22 @@
-"""How kernels are compiled, and how their work is shared between threads."""
+"""How functions are compiled, and how their work is shared between threads.
+
+Results never depend on the number of threads. NUMBA_NUM_THREADS lowers that number.
+"""
 
 import zlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, cast
 
 import numba
 import numpy as np
 from numba.extending import intrinsic
 
-from odpipeline.feedback.progress import Progress
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from odpipeline.feedback.machine import usable_cpus
+from odpipeline.feedback.progress import Progress, log
 
 # Kernels never allocate, so they can do without reference counts, which threads would contend for.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -24,11 +26,31 @@ _LONGEST_SPAN = 1 << 14
 _SHORTEST_SPAN = 512
 
 
+def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """Compile a function that Python calls. It releases the interpreter lock, and is cached on disk if possible.
+
+    Numba tries NUMBA_CACHE_DIR, the source's folder and the user's home, and raises if it can write to none.
+    """
+    try:
+        return numba.njit(cache=True, nogil=True, **options)(function)
+    except RuntimeError:
+        _warn_of_no_cache()
+        return numba.njit(nogil=True, **options)(function)
+
+
+@cache
+def _warn_of_no_cache() -> None:
+    log.warning(
+        "Compiled code cannot be saved beside odpipeline or in the home folder, so every run compiles it again. "
+        "Set NUMBA_CACHE_DIR to a writable folder to save that time."
+    )
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a function that Python calls. It is cached on disk and releases the interpreter lock."""
+    """Like `compiled`, for a function that creates no arrays and may call `inline` functions."""
     # Numba names the cache after the function, and would miss a change to code that it inlines from another module.
     function.__qualname__ += f"_{_SOURCES:08x}"
-    return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+    return compiled(function, **_OPTIONS)
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -37,15 +59,15 @@ def inline(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @intrinsic
-def _widen(_: Any, value: Any) -> Any:
+def _as_int64(_: Any, value: Any) -> Any:
     return numba.int64(numba.int64), lambda context, builder, signature, values: values[0]
 
 
 # An integer as int64. Numba would compile a helper again for every other integer type and every literal passed to it.
-wide: Callable[[Any], int] = cast(Any, _widen)
+as_int64: Callable[[Any], int] = cast(Any, _as_int64)
 
 
-def frozen(array: np.ndarray) -> np.ndarray:
+def read_only(array: np.ndarray) -> np.ndarray:
     """A read-only view. It protects the caller's data, and spares a second compilation for read-only input."""
     view = array.view()
     view.flags.writeable = False
@@ -59,11 +81,16 @@ def aligned(size: int, dtype: type) -> np.ndarray:
     return raw[skip : skip + raw.size - 64].view(dtype)
 
 
+def thread_count() -> int:
+    # Not numba.get_num_threads(), which starts Numba's own threads. They do not survive a fork.
+    return min(usable_cpus(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+
+
 class Workers:
     """Threads that live for one call, so that concurrent callers and forked processes share nothing."""
 
     def __init__(self) -> None:
-        self._count = numba.get_num_threads()
+        self._count = thread_count()
         self._pool = ThreadPoolExecutor(self._count)
 
     def __enter__(self) -> Self:
@@ -72,10 +99,10 @@ class Workers:
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         self._pool.shutdown(cancel_futures=True)
 
-    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def map[Item, Result](self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         return list(self._pool.map(work, items))
 
-    def spread(self, work: Callable[[int, int], Result], size: int, stage: str) -> list[Result]:
+    def spread[Result](self, work: Callable[[int, int], Result], size: int, stage: str) -> list[Result]:
         """Call `work(start, stop)` on spans that cover `range(size)`."""
         span = min(max(-(-size // self._count), _SHORTEST_SPAN), _LONGEST_SPAN)
         if size <= span:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from odpipeline.clustering.box_tree import BoxTree, box_tree
-from odpipeline.clustering.frame import NO_LIMIT, Frame, project, screen_limit, squared_distance
-from odpipeline.clustering.runtime import frozen, inline, kernel, wide
-from odpipeline.clustering.walk import Walk, begin, new_walk, next_point
+from odpipeline.clustering.projection import NO_LIMIT, Projection, project, screen_limit, squared_distance
+from odpipeline.clustering.runtime import as_int64, inline, kernel, read_only
+from odpipeline.clustering.single_search import SingleSearch, begin, new_single_search, next_point
 
 _REMEMBERED = 24
 
@@ -52,10 +52,10 @@ def _capture(tree: BoxTree, reach: np.ndarray, state: _State, slot: int, squared
     while node > 1:
         node >>= 1
         state.potential[node] = state.potential[2 * node] + state.potential[2 * node + 1]
-    before, after = reach[slot], screen_limit(tree.frame, squared, state.slack[row])
+    before, after = reach[slot], screen_limit(tree.projection, squared, state.slack[row])
     reach[slot] = after
     while slot != tree.size and before == reach[state.above[slot]]:
-        slot = wide(state.above[slot])
+        slot = as_int64(state.above[slot])
         first = tree.first[slot - tree.size]
         for child in range(first, first + tree.children[slot - tree.size]):
             after = max(after, reach[child])
@@ -65,19 +65,21 @@ def _capture(tree: BoxTree, reach: np.ndarray, state: _State, slot: int, squared
 
 
 @inline
-def _appraise(tree: BoxTree, walk: Walk, x: np.ndarray, state: _State, candidate: int, out: int) -> tuple[float, int]:
+def _appraise(
+    tree: BoxTree, search: SingleSearch, x: np.ndarray, state: _State, candidate: int, out: int
+) -> tuple[float, int]:
     """The potential that a candidate would remove, and how many points it would take, listed in `taken[out]`."""
     remembered, gain, count, seen = state.remembered[candidate], 0.0, 0, 0
-    level = begin(tree, walk, x, candidate)[1] if remembered[0] < 0 else wide(0)
+    level = begin(tree, search, x, candidate)[1] if remembered[0] < 0 else as_int64(0)
     while state.closest[candidate] > 0:
         if remembered[0] < 0:
-            slot, level = next_point(tree, walk, level, np.float32(NO_LIMIT))
+            slot, level = next_point(tree, search, level, np.float32(NO_LIMIT))
         else:
             seen += 1
             slot = remembered[seen] if seen <= remembered[0] else -1
         if slot < 0:
             break
-        row = wide(tree.order[slot])
+        row = as_int64(tree.order[slot])
         squared = squared_distance(x, row, x, candidate)
         if squared < state.closest[row]:
             gain += state.weights[row] * (state.closest[row] - squared)
@@ -91,17 +93,19 @@ def _appraise(tree: BoxTree, walk: Walk, x: np.ndarray, state: _State, candidate
 
 
 @kernel
-def _choose(tree: BoxTree, walk: Walk, x: np.ndarray, uniforms: np.ndarray, state: _State, chosen: np.ndarray) -> None:
+def _choose(
+    tree: BoxTree, search: SingleSearch, x: np.ndarray, uniforms: np.ndarray, state: _State, chosen: np.ndarray
+) -> None:
     for box in range(tree.first.size):
         for child in range(tree.first[box], tree.first[box] + tree.children[box]):
             state.above[child] = tree.size + box
     for slot in range(tree.size):
-        _capture(tree, walk.reach, state, slot, squared_distance(x, wide(tree.order[slot]), x, chosen[0]))
+        _capture(tree, search.reach, state, slot, squared_distance(x, as_int64(tree.order[slot]), x, chosen[0]))
     candidates, trials = state.candidates, uniforms.shape[1]
     for centre in range(1, chosen.size):
         for trial in range(trials):
             candidates[trial] = _draw(state.potential, tree.size, uniforms[centre - 1, trial])
-        best_gain, best_trial, best_count, spare = -1.0, 0, 0, wide(0)
+        best_gain, best_trial, best_count, spare = -1.0, 0, 0, as_int64(0)
         while True:
             trial, ceiling = -1, -1.0
             for other in range(trials):
@@ -110,20 +114,22 @@ def _choose(tree: BoxTree, walk: Walk, x: np.ndarray, uniforms: np.ndarray, stat
             if trial < 0 or ceiling < best_gain or (ceiling == best_gain and trial > best_trial):
                 break
             candidate, candidates[trial] = candidates[trial], -1
-            gain, count = _appraise(tree, walk, x, state, candidate, spare)
+            gain, count = _appraise(tree, search, x, state, candidate, spare)
             state.gain_ceiling[candidate] = gain
             if gain > best_gain or (gain == best_gain and trial < best_trial):
                 best_gain, best_trial, best_count, spare = gain, trial, count, 1 - spare
                 chosen[centre] = candidate
         for i in range(best_count):
-            _capture(tree, walk.reach, state, wide(state.taken[1 - spare, i]), state.taken_at[1 - spare, i])
+            _capture(tree, search.reach, state, as_int64(state.taken[1 - spare, i]), state.taken_at[1 - spare, i])
 
 
-def seed_centres(frame: Frame, x: np.ndarray, weights: np.ndarray, first: int, uniforms: np.ndarray) -> np.ndarray:
+def seed_centres(
+    projection: Projection, x: np.ndarray, weights: np.ndarray, first: int, uniforms: np.ndarray
+) -> np.ndarray:
     """Row `first`, then for each row of `uniforms` the best of the candidates that it draws."""
-    x, rows = frozen(x), len(x)
-    projected, slack = project(frame, x)
-    tree = box_tree(frame, projected)
+    x, rows = read_only(x), len(x)
+    projected, slack = project(projection, x)
+    tree = box_tree(projection, projected)
     slots = rows + tree.first.size
     state = _State(
         weights=weights,
@@ -138,5 +144,5 @@ def seed_centres(frame: Frame, x: np.ndarray, weights: np.ndarray, first: int, u
         candidates=np.empty(uniforms.shape[1], np.int64),
     )
     chosen = np.full(len(uniforms) + 1, first, np.int64)
-    _choose(tree, new_walk(tree, reach=np.full(slots, NO_LIMIT, np.float32)), x, uniforms, state, chosen)
+    _choose(tree, new_single_search(tree, reach=np.full(slots, NO_LIMIT, np.float32)), x, uniforms, state, chosen)
     return x[chosen]

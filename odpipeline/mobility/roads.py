@@ -13,13 +13,13 @@ from odpipeline.mobility.road_snapping import snap
 from odpipeline.mobility.shortest_paths import distances_between
 
 
-class Routes(NamedTuple):
+class RouteDistances(NamedTuple):
     pairs: pl.DataFrame  # origin, destination, distance_m
     unsnapped: list[str]
     unreachable_pairs: int  # ordered pairs missing from `pairs`, those of unsnapped sensors included
 
 
-def route_distances(network: Path, sensors: pl.DataFrame, mode: Mode, max_snap_m: float) -> Routes:
+def route_distances(network: Path, sensors: pl.DataFrame, mode: Mode, max_snap_m: float) -> RouteDistances:
     """The shortest route for every ordered pair of different sensors, given as `sensor`, `lat` and `lon`.
 
     A distance includes the straight step from each sensor to its street.
@@ -45,4 +45,4 @@ def route_distances(network: Path, sensors: pl.DataFrame, mode: Mode, max_snap_m
         {"origin": ids[origin], "destination": ids[destination], "distance_m": route_m[origin, destination].round(1)}
     )
     unsnapped = sensors["sensor"].filter(~np.isin(np.arange(len(sensors)), snapped["row"])).to_list()
-    return Routes(pairs, unsnapped, len(sensors) * (len(sensors) - 1) - len(pairs))
+    return RouteDistances(pairs, unsnapped, len(sensors) * (len(sensors) - 1) - len(pairs))

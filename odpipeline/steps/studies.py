@@ -11,10 +11,10 @@ from odpipeline.engine.step import Step
 from odpipeline.enrichment.population import Configuration
 from odpipeline.enrichment.refits import Refits
 from odpipeline.enrichment.studies.ablation import study_ablation
-from odpipeline.enrichment.studies.findings import Findings
 from odpipeline.enrichment.studies.masks import Mask
 from odpipeline.enrichment.studies.order import study_order
 from odpipeline.enrichment.studies.recursion import study_recursion
+from odpipeline.enrichment.studies.result import StudyResult
 from odpipeline.enrichment.studies.sensitivity import study_sensitivity
 from odpipeline.enrichment.studies.shuffled import study_shuffled
 from odpipeline.feedback.markdown import markdown_table
@@ -29,7 +29,7 @@ from odpipeline.warehouse.tables.enrichment import HDBSCAN_MASK
 from odpipeline.warehouse.tables.evidence import DISCOVERY_COMPARISON
 from odpipeline.warehouse.tables.mobility import OD_TENSOR
 
-Study = Callable[[StepContext, Compute, Finished], Findings]
+Study = Callable[[StepContext, Compute, Finished], StudyResult]
 
 
 def study_name(name: str) -> str:
@@ -96,12 +96,12 @@ def _run(study: Study, context: StepContext) -> None:
     generation = fingerprint([context.step.revision, versions, context.settings.values(context.step.settings)])
     folder = context.workspace.store(context.month).folder / f"_{context.step.name}_fits"
     with open_compute(context.settings.compute) as compute, saved_fits(folder, generation) as finished:
-        findings = study(context, compute, finished)
-        for table, rows in findings.tables.items():
+        result = study(context, compute, finished)
+        for table, rows in result.tables.items():
             context.write(table, rows)
-    context.note(summary=findings.summary)
-    if (first := context.step.tables[0]) in findings.tables:
-        context.previews["findings"] = markdown_table(findings.tables[first].select(first.schema.names()))
+    context.note(summary=result.summary)
+    if (first := context.step.tables[0]) in result.tables:
+        context.previews["findings"] = markdown_table(result.tables[first].select(first.schema.names()))
 
 
 def _read_mask(context: StepContext) -> Mask:
@@ -115,22 +115,22 @@ def _read_mask(context: StepContext) -> Mask:
     )
 
 
-def _shuffled(context: StepContext, compute: Compute, finished: Finished) -> Findings:
+def _shuffled(context: StepContext, compute: Compute, finished: Finished) -> StudyResult:
     return study_shuffled(Refits(read_chain(context), compute, finished), context.settings.studies.shuffled)
 
 
-def _order(context: StepContext, compute: Compute, finished: Finished) -> Findings:
+def _order(context: StepContext, compute: Compute, finished: Finished) -> StudyResult:
     return study_order(Refits(read_chain(context), compute, finished), context.settings.studies.order)
 
 
-def _sensitivity(context: StepContext, compute: Compute, finished: Finished) -> Findings:
+def _sensitivity(context: StepContext, compute: Compute, finished: Finished) -> StudyResult:
     refits = Refits(read_chain(context), compute, finished)
     return study_sensitivity(refits, _read_mask(context), context.settings.studies.sensitivity)
 
 
-def _ablation(context: StepContext, compute: Compute, finished: Finished) -> Findings:
+def _ablation(context: StepContext, compute: Compute, finished: Finished) -> StudyResult:
     return study_ablation(Refits(read_chain(context), compute, finished))
 
 
-def _recursion(context: StepContext, compute: Compute, finished: Finished) -> Findings:
+def _recursion(context: StepContext, compute: Compute, finished: Finished) -> StudyResult:
     return study_recursion(_read_mask(context), context.settings.studies.recursion, compute, finished)

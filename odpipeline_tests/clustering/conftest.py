@@ -1,8 +1,8 @@
-import numba
 import numpy as np
 import pytest
 
 from benchmarks import real_months
+from odpipeline.clustering import runtime
 
 
 def _blobs(rng, rows, columns, centres=8, spread=0.25):
@@ -48,7 +48,7 @@ def on_threads(monkeypatch):
     """Runs a function as on a machine with that many cores."""
 
     def run(count, function):
-        monkeypatch.setattr(numba, "get_num_threads", lambda: count)
+        monkeypatch.setattr(runtime, "thread_count", lambda: count)
         return function()
 
     return run

@@ -10,14 +10,14 @@ from odpipeline.compute.jobs import Job, finish
 from odpipeline.enrichment import epochs
 from odpipeline.enrichment.evidence import retake_steps
 from odpipeline.enrichment.refits import Refits
-from odpipeline.enrichment.studies.findings import Findings, listed
+from odpipeline.enrichment.studies.result import StudyResult, listed
 from odpipeline.enrichment.variable import Variable, assemble
 from odpipeline.feedback.measuring import measured
 from odpipeline.settings.method import Characterisation, Engine
 from odpipeline.warehouse.tables.studies import ABLATION_COSTS, ABLATION_SUMMARY
 
 
-def study_ablation(refits: Refits) -> Findings:
+def study_ablation(refits: Refits) -> StudyResult:
     chain, finished = refits.chain, refits.finished
     work = partial(_standalone, chain.k, chain.options, chain.engine)
     jobs: dict[tuple[str, ...], Job] = {
@@ -47,7 +47,7 @@ def study_ablation(refits: Refits) -> Findings:
         f"{span('k_occupied', ',')} with it. The two partitions agree with an NMI of {span('agreement', '.2f')}. "
         f"Decisions that would change: {listed(changed)}."
     )
-    return Findings(words, {table: table.from_rows(rows) for table in (ABLATION_SUMMARY, ABLATION_COSTS)})
+    return StudyResult(words, {table: table.from_rows(rows) for table in (ABLATION_SUMMARY, ABLATION_COSTS)})
 
 
 def _standalone(k: int, options: Characterisation, engine: Engine, *variables: Variable) -> list[np.ndarray]:

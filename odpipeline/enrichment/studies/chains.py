@@ -46,7 +46,7 @@ def take(refits: Refits, turns: Sequence[Turn]) -> list[Taken]:
     return [taken[turn] for turn in turns]
 
 
-def walk(refits: Refits, plans: Sequence[Plan]) -> list[list[Taken]]:
+def follow(refits: Refits, plans: Sequence[Plan]) -> list[list[Taken]]:
     """Each plan's steps, from its baseline on. Every plan has as many candidates as the month's chain."""
     chains = [[baseline] for baseline in take(refits, [Turn(None, rule.BASELINE, plan.baseline) for plan in plans])]
     for position in range(len(refits.chain.candidates)):

@@ -11,7 +11,7 @@ import polars as pl
 from odpipeline.enrichment import rule
 from odpipeline.enrichment.refits import Refits
 from odpipeline.enrichment.studies import chains
-from odpipeline.enrichment.studies.findings import NO_CANDIDATES, Findings, listed
+from odpipeline.enrichment.studies.result import NO_CANDIDATES, StudyResult, listed
 from odpipeline.settings.evidence import Order
 from odpipeline.warehouse.tables.studies import ORDER_CONTEXTS, ORDER_DECISIONS, ORDER_SUMMARY
 
@@ -26,13 +26,13 @@ def orders_of(candidates: Sequence[str], options: Order) -> list[tuple[str, ...]
     return list(drawn)
 
 
-def study_order(refits: Refits, options: Order) -> Findings:
+def study_order(refits: Refits, options: Order) -> StudyResult:
     chain = refits.chain
     if not chain.candidates:
-        return Findings(NO_CANDIDATES, {})
+        return StudyResult(NO_CANDIDATES, {})
     orders = orders_of(chain.candidates, options)
-    walked = chains.walk(refits, [chains.Plan(chain.recipe(rule.BASELINE), order) for order in orders])
-    decisions = [row for number, steps in enumerate(walked) for row in chains.rows(steps, order_id=number)]
+    followed = chains.follow(refits, [chains.Plan(chain.recipe(rule.BASELINE), order) for order in orders])
+    decisions = [row for number, steps in enumerate(followed) for row in chains.rows(steps, order_id=number)]
     turns = [
         {
             "candidate": step.decision.candidate,
@@ -40,7 +40,7 @@ def study_order(refits: Refits, options: Order) -> Findings:
             "orders": 1,
             "accepted": int(step.decision.is_epoch),
         }
-        for steps in walked
+        for steps in followed
         for step in steps[1:]
     ]
     contexts = (
@@ -56,7 +56,7 @@ def study_order(refits: Refits, options: Order) -> Findings:
             for name in chain.candidates
         ]
     )
-    endings = [frozenset(chains.accepted(steps)) for steps in walked]
+    endings = [frozenset(chains.accepted(steps)) for steps in followed]
     shares = (f"{name} {share:.0%}" for name, share in summary.select("candidate", "accepted_share").iter_rows())
     words = (
         f"{endings.count(endings[0]):,} of the {len(orders):,} orders tried, out of "
@@ -64,7 +64,7 @@ def study_order(refits: Refits, options: Order) -> Findings:
         f"Share of orders that accept each: {listed(shares)}."
     )
     tables = {ORDER_SUMMARY: summary, ORDER_CONTEXTS: contexts, ORDER_DECISIONS: ORDER_DECISIONS.from_rows(decisions)}
-    return Findings(words, tables)
+    return StudyResult(words, tables)
 
 
 def _tally(contexts: pl.DataFrame, candidates: Sequence[str]) -> dict[str, Any]:

@@ -7,13 +7,13 @@ import polars as pl
 
 from odpipeline.compute.jobs import Compute, Finished
 from odpipeline.enrichment.population import cluster_count
-from odpipeline.enrichment.studies.findings import Findings
 from odpipeline.enrichment.studies.masks import Mask, rediscover
+from odpipeline.enrichment.studies.result import StudyResult
 from odpipeline.settings.evidence import Recursion
 from odpipeline.warehouse.tables.studies import RECURSION_LABELS, RECURSION_SUMMARY
 
 
-def study_recursion(mask: Mask, options: Recursion, compute: Compute, finished: Finished) -> Findings:
+def study_recursion(mask: Mask, options: Recursion, compute: Compute, finished: Finished) -> StudyResult:
     """Each round standardises its own cells afresh, and is kept only if it meets the stopping rule."""
     size = options.min_cluster_size or mask.configuration.min_cluster_size
     configuration = mask.configuration._replace(min_cluster_size=size)
@@ -55,7 +55,7 @@ def study_recursion(mask: Mask, options: Recursion, compute: Compute, finished: 
         and (largest := labelled.group_by("depth", "label").len()["len"].to_numpy().max()) > excluded / 2
     ):
         words += f" One group holds {largest / excluded:.0%} of those cells, so it says little about them."
-    return Findings(words, {RECURSION_SUMMARY: summary, RECURSION_LABELS: labelled})
+    return StudyResult(words, {RECURSION_SUMMARY: summary, RECURSION_LABELS: labelled})
 
 
 def _why_discarded(k: int, share: float, options: Recursion) -> str | None:

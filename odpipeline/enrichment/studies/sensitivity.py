@@ -7,15 +7,15 @@ from odpipeline.enrichment import rule
 from odpipeline.enrichment.population import mask_figures
 from odpipeline.enrichment.refits import Refits
 from odpipeline.enrichment.studies import chains
-from odpipeline.enrichment.studies.findings import Findings, listed
 from odpipeline.enrichment.studies.masks import Mask, rediscover
+from odpipeline.enrichment.studies.result import StudyResult, listed
 from odpipeline.settings.evidence import Sensitivity
 from odpipeline.warehouse.tables.studies import SENSITIVITY_DECISIONS, SENSITIVITY_MASK, SENSITIVITY_SUMMARY
 
 _LOWEST = {"min_cluster_size": 2, "min_samples": 1, "k": 2}
 
 
-def study_sensitivity(refits: Refits, mask: Mask, options: Sensitivity) -> Findings:
+def study_sensitivity(refits: Refits, mask: Mask, options: Sensitivity) -> StudyResult:
     masks = _other_masks(refits, mask, options)
     chain, baseline = refits.chain, refits.chain.recipe(rule.BASELINE)
     changes = _changes({"threshold": chain.options.threshold, "k": chain.k}, options)
@@ -23,12 +23,12 @@ def study_sensitivity(refits: Refits, mask: Mask, options: Sensitivity) -> Findi
         baseline._replace(k=value) if setting == "k" else baseline.with_options(threshold=value)
         for setting, value in changes
     ]
-    walked = chains.walk(refits, [chains.Plan(start, chain.candidates) for start in starts])
+    followed = chains.follow(refits, [chains.Plan(start, chain.candidates) for start in starts])
     recorded = {name for name in chain.candidates if chain.decision(name).is_epoch}
     excluded = float((mask.labels < 0).mean())
     outcomes: list[dict[str, Any]] = []
     decisions, moved = [], set()
-    for (setting, value), steps in zip(changes, walked, strict=True):
+    for (setting, value), steps in zip(changes, followed, strict=True):
         accepted = chains.accepted(steps)
         moved |= recorded ^ set(accepted)
         decisions += chains.rows(steps, setting=setting, value=value)
@@ -55,7 +55,7 @@ def study_sensitivity(refits: Refits, mask: Mask, options: Sensitivity) -> Findi
         SENSITIVITY_MASK: SENSITIVITY_MASK.from_rows(masks),
         SENSITIVITY_DECISIONS: SENSITIVITY_DECISIONS.from_rows(decisions),
     }
-    return Findings(" ".join(words) or "No other values were listed, so there is nothing to compare.", tables)
+    return StudyResult(" ".join(words) or "No other values were listed, so there is nothing to compare.", tables)
 
 
 def _changes(own: dict[str, Any], options: Sensitivity) -> list[tuple[str, Any]]:

@@ -6,18 +6,18 @@ from odpipeline.enrichment import rule
 from odpipeline.enrichment.refits import Refits
 from odpipeline.enrichment.shuffling import Shuffle
 from odpipeline.enrichment.studies import chains
-from odpipeline.enrichment.studies.findings import NO_CANDIDATES, Findings, listed
+from odpipeline.enrichment.studies.result import NO_CANDIDATES, StudyResult, listed
 from odpipeline.settings.evidence import Shuffled
 from odpipeline.warehouse.tables.studies import SHUFFLED_CHAINS, SHUFFLED_CONTROLS, SHUFFLED_SUMMARY
 
 
-def study_shuffled(refits: Refits, options: Shuffled) -> Findings:
+def study_shuffled(refits: Refits, options: Shuffled) -> StudyResult:
     chain = refits.chain
     if not chain.candidates:
-        return Findings(NO_CANDIDATES, {})
+        return StudyResult(NO_CANDIDATES, {})
     shuffles = [Shuffle(seed, options.across == "cells") for seed in options.seeds]
     plans = [chains.Plan(chain.recipe(rule.BASELINE), chain.candidates, shuffle) for shuffle in [None, *shuffles]]
-    real, *wholly_shuffled = chains.walk(refits, plans)
+    real, *wholly_shuffled = chains.follow(refits, plans)
 
     by_name = {step.decision.candidate: step for step in real}
     turns, places = [], []
@@ -40,7 +40,7 @@ def study_shuffled(refits: Refits, options: Shuffled) -> Findings:
         f"Candidates whose real values beat every shuffle on both indicators: {listed(beaten['candidate'])}. "
         f"Chains with every candidate shuffled accepted {sum(lengths) / len(lengths):.1f} on average."
     )
-    return Findings(words, {SHUFFLED_SUMMARY: summary, SHUFFLED_CONTROLS: controls, SHUFFLED_CHAINS: steps})
+    return StudyResult(words, {SHUFFLED_SUMMARY: summary, SHUFFLED_CONTROLS: controls, SHUFFLED_CHAINS: steps})
 
 
 def _summary(controls: pl.DataFrame) -> pl.DataFrame:

@@ -10,7 +10,7 @@ from odpipeline.warehouse.table import Table
 NO_CANDIDATES = "No candidate was fitted this month, so there is nothing to compare."
 
 
-class Findings(NamedTuple):
+class StudyResult(NamedTuple):
     summary: str
     """The finding, in plain words."""
     tables: dict[Table, pl.DataFrame]

@@ -1,8 +1,8 @@
-"""Explicit vectors for kernels: 128 bytes of numbers, held in registers.
+"""Vector (SIMD) operations for kernels. A vector is 128 bytes of numbers, and each number is one of its lanes.
 
-LLVM does not vectorise a loop over columns that keeps one running sum per point, which is the shape of every
-distance computation here. These few operations say it directly. They emit generic LLVM vector code, which is
-lowered to whatever the processor has. Loads and stores take a flat offset and check no bounds.
+LLVM does not vectorise a loop over columns that keeps one running sum per point, and every distance computation here
+is such a loop. These operations emit generic LLVM vector code, which is lowered to whatever the processor has. Loads
+and stores take a flat offset and check no bounds.
 """
 
 from collections.abc import Callable
@@ -20,16 +20,16 @@ WIDTH64 = 16  # Lanes of float64.
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
-class Lanes(types.Type):
+class Vector(types.Type):
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
         self.count = WIDTH * 32 // dtype.bitwidth
-        super().__init__(f"Lanes({dtype})")
+        super().__init__(f"Vector({dtype})")
 
 
-@register_model(Lanes)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes: Lanes) -> None:
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Vector) -> None:
         super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), lanes.count))
 
 
@@ -44,7 +44,7 @@ def _emits(signature: Any, emit: Callable[..., Any]) -> Any:
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
     first = builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
-    return builder.bitcast(first, context.get_value_type(Lanes(array_type.dtype)).as_pointer())
+    return builder.bitcast(first, context.get_value_type(Vector(array_type.dtype)).as_pointer())
 
 
 def _broadcast(builder: Any, value: Any, count: int) -> Any:
@@ -65,7 +65,7 @@ def load(_: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, values: Any, at: Any) -> Any:
         return builder.load(_address(context, builder, array, values, at), align=4)
 
-    return _emits(Lanes(array.dtype)(array, types.int64), emit)
+    return _emits(Vector(array.dtype)(array, types.int64), emit)
 
 
 @_operation
@@ -78,7 +78,7 @@ def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
 
 @_operation
 def fill(_: Any, value: Any) -> Any:
-    lanes = Lanes(value)
+    lanes = Vector(value)
     return _emits(lanes(value), lambda _, builder, scalar: _broadcast(builder, scalar, lanes.count))
 
 

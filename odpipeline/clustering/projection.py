@@ -1,8 +1,8 @@
-"""The float32 space in which searches screen candidates, and the bound that keeps them exact.
+"""Projects rows to float32 for a quick first screening of neighbours, with an error bound that keeps searches exact.
 
-Rows are centred, scaled and rotated onto their principal axes; axes without variance are
-dropped. None of this lengthens a distance by more than rounding, which `screen_limit` allows for. So the screen
-never rejects a true neighbour, and whatever passes it is measured again in float64 on the rows as given.
+Rows are centred, scaled and rotated onto their principal axes, and axes without variance are dropped. None of this
+lengthens a distance by more than rounding, which `screen_limit` allows for. So the screen never rejects a true
+neighbour.
 """
 
 import math
@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from odpipeline.clustering.lanes import WIDTH, WIDTH64, add_product, fill, load, store
+from odpipeline.clustering.joined_rows import Rows
 from odpipeline.clustering.runtime import Workers, inline, kernel
+from odpipeline.clustering.simd import WIDTH, WIDTH64, add_product, fill, load, store
 
 _SAMPLE = 4096
 _NEGLIGIBLE_VARIANCE = 1e-13
@@ -20,15 +21,15 @@ _LARGEST_COORDINATE = 1e14  # Its square fits float32, as does that of a gap 1e3
 NO_LIMIT = 1e38  # Beyond any screened distance, yet below the infinity that marks an empty lane.
 
 
-class Frame(NamedTuple):
+class Projection(NamedTuple):
     centre: np.ndarray
     axes: np.ndarray  # Columns by scaled axes, padded with zeros to whole vectors.
     rank: int
     scale: float
 
 
-def frame_of(x: np.ndarray) -> Frame:
-    """A frame for `x`, and for any point within its range. The sample affects speed only."""
+def projection_of(x: Rows) -> Projection:
+    """A projection for `x`, and for any point within its range. The sample affects speed only."""
     sample = x[np.linspace(0, len(x) - 1, min(len(x), _SAMPLE)).astype(np.intp)]
     # A real row, because the median itself may lie outside the subspace that the rows span.
     centre = sample[np.abs(sample - np.median(sample, axis=0)).sum(axis=1).argmin()].copy()
@@ -42,7 +43,7 @@ def frame_of(x: np.ndarray) -> Frame:
     rank = directions.shape[1]
     axes = np.zeros((x.shape[1], -(-rank // WIDTH64) * WIDTH64))
     axes[:, :rank] = directions * scale
-    return Frame(centre, axes, rank, float(scale))
+    return Projection(centre, axes, rank, float(scale))
 
 
 @inline
@@ -64,44 +65,52 @@ def same_row(x: np.ndarray, i: int, j: int) -> bool:
 
 
 @inline
-def project_row(frame: Frame, x: np.ndarray, row: int, scratch: np.ndarray, out: np.ndarray, at: int) -> float:
+def project_row(
+    projection: Projection, x: np.ndarray, row: int, scratch: np.ndarray, out: np.ndarray, at: int
+) -> float:
     """Write the row's screening coordinates to `out[at:]`, and return how far rounding may have moved them."""
-    padded = frame.axes.shape[1]
+    padded = projection.axes.shape[1]
     length = 0.0
     for first in range(0, padded, WIDTH64):
         total = fill(0.0)
         length = 0.0
         for column in range(x.shape[1]):
-            offset = x[row, column] - frame.centre[column]
+            offset = x[row, column] - projection.centre[column]
             length += offset * offset
-            total = add_product(total, fill(offset), load(frame.axes, column * padded + first))
+            total = add_product(total, fill(offset), load(projection.axes, column * padded + first))
         store(scratch, first, total)
-    for axis in range(frame.rank):
+    for axis in range(projection.rank):
         out[np.uint64(at + axis)] = scratch[axis]
-    return 2 * _ROUNDING * math.sqrt(length) * frame.scale + 1e-18
+    return 2 * _ROUNDING * math.sqrt(length) * projection.scale + 1e-18
 
 
 @inline
-def screen_limit(frame: Frame, squared: float, slack: float) -> np.float32:
+def screen_limit(projection: Projection, squared: float, slack: float) -> np.float32:
     """The largest screened squared distance of any point whose exact squared distance is at most `squared`."""
-    reach = (math.sqrt(squared) * frame.scale + slack) * (1 + (frame.rank + 8) * _ROUNDING)
+    reach = (math.sqrt(squared) * projection.scale + slack) * (1 + (projection.rank + 8) * _ROUNDING)
     return np.float32(min(reach * reach, NO_LIMIT))
 
 
 @kernel
 def _project(
-    frame: Frame, x: np.ndarray, start: int, stop: int, scratch: np.ndarray, out: np.ndarray, slack: np.ndarray
+    projection: Projection,
+    x: np.ndarray,
+    start: int,
+    stop: int,
+    scratch: np.ndarray,
+    out: np.ndarray,
+    slack: np.ndarray,
 ) -> None:
     for row in range(start, stop):
-        slack[row] = project_row(frame, x, row, scratch, out, row * frame.rank)
+        slack[row] = project_row(projection, x, row, scratch, out, row * projection.rank)
 
 
-def project(frame: Frame, x: np.ndarray, workers: Workers | None = None) -> tuple[np.ndarray, np.ndarray]:
+def project(projection: Projection, x: np.ndarray, workers: Workers | None = None) -> tuple[np.ndarray, np.ndarray]:
     """Flat screening coordinates, with room for a vector load past the last row, and each row's slack."""
-    out, slack = np.zeros(len(x) * frame.rank + WIDTH, np.float32), np.empty(len(x))
+    out, slack = np.zeros(len(x) * projection.rank + WIDTH, np.float32), np.empty(len(x))
 
     def work(start: int, stop: int) -> None:
-        _project(frame, x, start, stop, np.empty(frame.axes.shape[1]), out, slack)
+        _project(projection, x, start, stop, np.empty(projection.axes.shape[1]), out, slack)
 
     if workers:
         workers.spread(work, len(x), "Projecting")

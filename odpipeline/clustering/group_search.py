@@ -1,0 +1,129 @@
+"""Searches a box tree for a group of queries at once.
+
+Each node or leaf is measured against all the queries that reach it, four at a time, which keeps the vector units busy.
+Leaves are not visited nearest first, so each query needs a good limit on the distance from the start. A first pass,
+called scouting, finds one by following only the nearest box at each node.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from odpipeline.clustering.box_tree import BoxTree, boxes_at, points_at, to_boxes, to_points
+from odpipeline.clustering.projection import project_row
+from odpipeline.clustering.runtime import as_int64, inline
+from odpipeline.clustering.simd import at_most, differing, fill, first_bit, first_smallest, keep, load
+
+_AT_ONCE = 4
+_FIRST, _SIZE, _PENDING = range(3)
+_NO_OWNERS = np.empty(0, np.int32)
+
+
+class GroupSearch(NamedTuple):
+    """One thread's group of queries."""
+
+    rows: np.ndarray
+    queries: np.ndarray
+    slack: np.ndarray
+    limit: np.ndarray
+    owners: np.ndarray  # Optional, by slot. The rows are then slots too, and each skips what its own owner holds.
+    scratch: np.ndarray
+    # For each level of the current path:
+    members: np.ndarray  # the queries that reached it,
+    wanted: np.ndarray  # the children that pass the screen for each of them, as bits,
+    path: np.ndarray  # and its first child, its number of members and the children still to visit.
+
+
+def new_group_search(tree: BoxTree, size: int, owners: np.ndarray = _NO_OWNERS) -> GroupSearch:
+    levels = tree.depth + 2
+    return GroupSearch(
+        rows=np.empty(size, np.int64),
+        queries=np.empty((size, tree.projection.rank), np.float32),
+        slack=np.empty(size),
+        limit=np.empty(size, np.float32),
+        owners=owners,
+        scratch=np.empty(tree.projection.axes.shape[1]),
+        members=np.empty((levels, size + _AT_ONCE), np.uint32),
+        wanted=np.empty((levels, size + _AT_ONCE), np.uint32),
+        path=np.empty((levels, 3), np.int64),
+    )
+
+
+@inline
+def add_query(tree: BoxTree, group: GroupSearch, query: int, x: np.ndarray, row: int) -> None:
+    group.rows[query] = row
+    group.slack[query] = project_row(tree.projection, x, row, group.scratch, group.queries[query], as_int64(0))
+
+
+@inline
+def launch(tree: BoxTree, group: GroupSearch, size: int) -> int:
+    """Start a search with the queries in `members[0, :size]`, and return the level for `next_leaf`."""
+    group.path[0, _FIRST], group.path[0, _SIZE], group.path[0, _PENDING] = tree.size, size, size > 0
+    for i in range(size):
+        group.wanted[0, i] = 1
+    return as_int64(0)
+
+
+@inline
+def _passing(group: GroupSearch, query: int, gaps: Any, first: int, count: int, scouting: bool) -> int:
+    children = (1 << count) - 1
+    if group.owners.size:
+        children &= differing(load(group.owners, first), fill(group.owners[np.uint64(group.rows[query])]))
+    if scouting:
+        return children & (1 << first_smallest(keep(gaps, children)))
+    return children & at_most(gaps, fill(group.limit[query]))
+
+
+@inline
+def _screen(tree: BoxTree, group: GroupSearch, level: int, size: int, first: int, count: int, scouting: bool) -> int:
+    """Fill in `wanted` for a level, and return the children that any query wants."""
+    queries, members, wanted, union = group.queries, group.members[level], group.wanted[level], 0
+    for spare in range(size, size + _AT_ONCE):
+        members[spare] = members[0]
+    for i in range(0, size, _AT_ONCE):
+        a, b, c, d = members[i], members[i + 1], members[i + 2], members[i + 3]
+        to_a = to_b = to_c = to_d = fill(np.float32(0))
+        if first < tree.size:
+            for axis in range(np.uint64(tree.projection.rank)):
+                points = points_at(tree, first, count, as_int64(axis))
+                to_a, to_b = to_points(to_a, queries[a, axis], points), to_points(to_b, queries[b, axis], points)
+                to_c, to_d = to_points(to_c, queries[c, axis], points), to_points(to_d, queries[d, axis], points)
+        else:
+            for axis in range(np.uint64(tree.projection.rank)):
+                boxes = boxes_at(tree, first, as_int64(axis))
+                to_a, to_b = to_boxes(to_a, queries[a, axis], boxes), to_boxes(to_b, queries[b, axis], boxes)
+                to_c, to_d = to_boxes(to_c, queries[c, axis], boxes), to_boxes(to_d, queries[d, axis], boxes)
+        wanted[i] = _passing(group, a, to_a, first, count, scouting)
+        wanted[i + 1] = _passing(group, b, to_b, first, count, scouting)
+        wanted[i + 2] = _passing(group, c, to_c, first, count, scouting)
+        wanted[i + 3] = _passing(group, d, to_d, first, count, scouting)
+        union |= wanted[i] | wanted[i + 1] | wanted[i + 2] | wanted[i + 3]
+    return union
+
+
+@inline
+def next_leaf(tree: BoxTree, group: GroupSearch, level: int, scouting: bool) -> tuple[int, int, int]:
+    """The level, first slot and number of members of the next leaf where a point passes; level -1 after the last.
+
+    The caller reads `members` and `wanted` at that level, and may lower limits. A scouting query ignores its limit,
+    follows the nearest box at each node, and wants one point.
+    """
+    path = group.path
+    while level >= 0:
+        pending = path[level, _PENDING]
+        if pending == 0:
+            level -= 1
+            continue
+        lane, size = first_bit(pending), as_int64(0)
+        path[level, _PENDING] = pending & (pending - 1)
+        members, wanted, below = group.members[level], group.wanted[level], group.members[level + 1]
+        for i in range(path[level, _SIZE]):
+            below[np.uint64(size)] = members[i]
+            size += (as_int64(wanted[i]) >> lane) & 1
+        box = path[level, _FIRST] + lane - tree.size
+        first, level = as_int64(tree.first[box]), level + 1
+        union = _screen(tree, group, level, size, first, as_int64(tree.children[box]), scouting)
+        path[level, _FIRST], path[level, _SIZE], path[level, _PENDING] = first, size, union * (first >= tree.size)
+        if first < tree.size and union:
+            return level, first, size
+    return level, 0, 0
