@@ -21,7 +21,6 @@ from odpipeline.enrichment.variable import Variable
 from odpipeline.mobility.cells import Cells, Units
 from odpipeline.settings.evidence import Evidence
 from odpipeline.steps.epochs import chain_of, epoch_name, read_epoch
-from odpipeline.steps.evidence import pair_ends
 from odpipeline.warehouse.tables.enrichment import HDBSCAN_MASK
 from odpipeline.warehouse.tables.mobility import OD_TENSOR, SENSORS
 
@@ -47,7 +46,7 @@ class Trials:
             "sensor": self.sensors,
             "day": cells.days,
         }
-        self.ends = pair_ends(cells)
+        self.ends = cells.pair_ends("origin", "destination").of_cell
 
     def random(self) -> dict[str, Draw]:
         return {f"random by {name}": partial(_noise, units) for name, units in self.levels.items()} | {

@@ -37,7 +37,6 @@ class Fit(NamedTuple):
 def fit(variables: Sequence[Variable], k: int, options: Characterisation, engine: Engine) -> Fit:
     features, matrix = assemble(variables)
     summary = summarise(matrix, options.threshold, options.branching_factor, engine=engine)
-    del matrix
     tree = Tree(summary.member, summary.nearest, summary.leaf_nodes, len(summary.counts))
     return Fit(features, tree, labels_from(summary, k, options, engine))
 

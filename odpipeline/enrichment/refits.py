@@ -45,7 +45,7 @@ class Fitted(NamedTuple):
 @dataclass(frozen=True)
 class Chain:
     fitted: dict[str, Fitted]
-    """The baseline, then each candidate that was not skipped."""
+    """The baseline, then each candidate that was not skipped. Empty if the month has no clusters."""
     k: int
     options: Characterisation
     engine: Engine
@@ -107,5 +107,4 @@ def _partitions(
         summary = restore_summary(matrix, tree.member, tree.nearest, tree.leaf_nodes)
     else:
         summary = summarise(matrix, options.threshold, options.branching_factor, engine=engine)
-    del matrix
     return [epochs.labels_from(summary, recipe.k, recipe.options, engine) for recipe in recipes]

@@ -31,8 +31,9 @@ def baseline(entropy: float, diversity: float) -> Decision:
     return Decision(BASELINE, "baseline", "Epoch 0: the structural columns alone.", None, 0, entropy, diversity)
 
 
-def skip(reference: Decision, candidate: str, reason: str) -> Decision:
-    return Decision(candidate, "skipped", reason, reference.candidate)
+def skip(reference: Decision | None, candidate: str, reason: str) -> Decision:
+    """There is no reference in a month without clusters, where the baseline is skipped too."""
+    return Decision(candidate, "skipped", reason, reference.candidate if reference else None)
 
 
 def judge(reference: Decision, candidate: str, entropy: float, diversity: float, nmi: Callable[[], float]) -> Decision:

@@ -1,4 +1,4 @@
-"""The whole method on any table, in memory."""
+"""The whole method on any table, in memory. It runs no polars query, which would hang in a forked process."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ import polars as pl
 from pydantic import ValidationError
 
 from odpipeline.enrichment import epochs, rule
-from odpipeline.enrichment.encoding import encode_cells
+from odpipeline.enrichment.encoding import Column, as_column, encode_cells
 from odpipeline.enrichment.population import find_population
 from odpipeline.enrichment.variable import Absent, Variable
 from odpipeline.feedback.errors import PipelineError
@@ -38,9 +38,9 @@ def enrich(
     """Finds the density-supported rows of `structure`, then tests each candidate in turn. Scaling is included.
 
     `structure` is an array or a data frame. `candidates` maps names to arrays, series or frames with the same rows, in
-    the order to test them; a frame stands for one candidate per column. Text and booleans become indicators. `settings`
-    are the keys of [discovery] and [characterisation], such as min_cluster_size and threshold. Given lists for the
-    former, the best configuration is selected.
+    the order to test them; a frame stands for one candidate per column. Text, categories and booleans become
+    indicators, and times become seconds. `settings` are the keys of [discovery] and [characterisation], such as
+    min_cluster_size and threshold. Given lists for the former, the best configuration is selected.
     """
     try:
         discovery = Discovery(**{key: settings.pop(key) for key in Discovery.model_fields if key in settings})
@@ -48,18 +48,21 @@ def enrich(
     except ValidationError as error:
         raise PipelineError("; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())) from None
     table = _as_table("structure", structure)
-    named = candidates if isinstance(candidates, Mapping) else _as_table("candidate", candidates).to_dict()
+    height = _height(table)
+    named = candidates if isinstance(candidates, Mapping) else _named_columns("candidate", candidates)
     given = {name: None if values is None else _as_table(name, values) for name, values in named.items()}
     for name, values in given.items():
         if name == rule.BASELINE:
             raise PipelineError(f"{name!r} names Epoch 0, so it cannot name a candidate.")
-        if values is not None and values.height != table.height:
-            raise PipelineError(f"The candidate {name} has {values.height:,} rows, and the structure {table.height:,}.")
+        if values is not None and _height(values) != height:
+            raise PipelineError(f"The candidate {name} has {_height(values):,} rows, and the structure {height:,}.")
     structural = encode_cells("structure", table, "as given", max_missing_share=0)
     if isinstance(structural, Absent):
         raise PipelineError(f"The structure has missing values (NaN): {structural.reason}")
 
     population = find_population(structural, discovery, engine)
+    if population.no_clusters:
+        raise PipelineError(population.no_clusters)
     retained, k = population.retained, population.k
     accepted = [structural.restricted(retained)]
     fitted = epochs.fit(accepted, k, options, engine)
@@ -69,7 +72,8 @@ def enrich(
     for position, (name, values) in enumerate(given.items(), start=1):
         variable: Variable | Absent = Absent(name, "No values were given.")
         if values is not None:
-            variable = encode_cells(name, values.filter(retained), "as given", max_missing_share)
+            kept = {feature: column.take(retained) for feature, column in values.items()}
+            variable = encode_cells(name, kept, "as given", max_missing_share)
         if isinstance(variable, Absent):
             rows.append(epochs.record_row(position, rule.skip(reference.decision, name, variable.reason), k, None))
             continue
@@ -79,23 +83,35 @@ def enrich(
         epoch_labels[name] = fitted.labels
         if epoch.decision.is_epoch:
             reference, accepted = epoch, [*accepted, variable]
-    labels = np.full(table.height, -1, dtype=np.int32)
+    labels = np.full(height, -1, dtype=np.int32)
     labels[retained] = reference.labels
     return Enrichment(
         DECISION_RECORD.from_rows(rows), k, population.labels, retained, epoch_labels, labels, population.comparison
     )
 
 
-def _as_table(name: str, values: Any) -> pl.DataFrame:
-    if isinstance(values, Mapping) or hasattr(values, "columns"):
-        table = pl.DataFrame(values)
-    elif np.ndim(values) == 1:
-        is_objects = isinstance(values, np.ndarray) and values.dtype == object
-        table = pl.Series(name, list(values) if is_objects else values, strict=False).to_frame(name)
-    elif np.ndim(values) == 2:
-        table = pl.DataFrame({f"{name}_{number}": column for number, column in enumerate(np.asarray(values).T)})
-    else:
-        raise PipelineError(f"{name} must have one or two dimensions, not {np.ndim(values)}.")
-    if table.is_empty():
+def _as_table(name: str, values: Any) -> dict[str, Column]:
+    named = _named_columns(name, values)
+    if any(np.ndim(column) != 1 for column in named.values() if not hasattr(column, "dtype")):
+        raise PipelineError(f"Each column of {name} must be a flat list of values.")
+    table = {feature: as_column(column) for feature, column in named.items()}
+    if len({len(column.numbers) for column in table.values()}) > 1:
+        raise PipelineError(f"The columns of {name} differ in length.")
+    if not table or not _height(table):
         raise PipelineError(f"{name} is empty.")
     return table
+
+
+def _named_columns(name: str, values: Any) -> dict[str, Any]:
+    if isinstance(values, Mapping) or hasattr(values, "columns"):
+        keys = values if isinstance(values, Mapping) else getattr(values, "column_names", values.columns)
+        return {str(key): values[key] for key in keys}
+    if (dimensions := np.ndim(values)) == 1:
+        return {name: values}
+    if dimensions == 2:
+        return {f"{name}_{number}": column for number, column in enumerate(np.asanyarray(values).T)}
+    raise PipelineError(f"{name} must have one or two dimensions, not {dimensions}.")
+
+
+def _height(table: Mapping[str, Column]) -> int:
+    return len(next(iter(table.values())).numbers)

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
+from odpipeline.clustering.distinct import distinct_rows
+from odpipeline.clustering.runtime import read_only
 from odpipeline.feedback.progress import Progress
 
 _DISTANCES_AT_ONCE = 2_000_000
@@ -52,15 +53,13 @@ def validity_indices(rows: np.ndarray, weights: np.ndarray, labels: np.ndarray) 
 
 def _merged(rows: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each cluster's distinct rows, by label. In a sparse month, a million pair-days are a few thousand of them."""
-    table = pl.DataFrame(rows, orient="row")
-    merged = (
-        table.with_columns(weight=weights.astype(np.float64), label=labels)
-        .filter((labels >= 0) & (weights > 0))
-        .group_by("label", *table.columns, maintain_order=True)
-        .sum()
-        .sort("label", maintain_order=True)
-    )
-    return merged.select(table.columns).to_numpy(order="c"), merged["weight"].to_numpy(), merged["label"].to_numpy()
+    kept = np.flatnonzero((labels >= 0) & (weights > 0))
+    if not kept.size:
+        return rows[kept], weights[kept], labels[kept]
+    merged = distinct_rows(read_only(np.column_stack([rows[kept], labels[kept]])), weights[kept])
+    first = kept[merged.rows]
+    order = np.lexsort((first, labels[first]))
+    return rows[first[order]], merged.weights[order].astype(np.float64), labels[first[order]]
 
 
 def _distances(rows: np.ndarray, chosen: np.ndarray, stage: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -1,10 +1,14 @@
 """A variable over cells, kept at the level where it is defined, and its scaling."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
+
+from odpipeline.clustering.joined_rows import JoinedRows
 
 Level = Literal["cell", "pair", "sensor", "day"]
 Scaling = Literal["standardised", "indicator", "dropped as constant"]
@@ -12,7 +16,9 @@ Scaling = Literal["standardised", "indicator", "dropped as constant"]
 BOTH_ENDS = ("origin_", "destination_")
 # A spread this small beside the values themselves is rounding, which standardising would blow up.
 _CONSTANT_BELOW = 1e-10
-_ROWS_AT_ONCE = 8192
+_BITS_KEPT = 20
+# Rounding turns at this irrational fraction, where counts, decimals, halves and thirds never fall.
+_TURNING_POINT = (math.sqrt(5) - 1) / 2
 
 
 class Absent(NamedTuple):
@@ -27,6 +33,22 @@ class ColumnScale(NamedTuple):
     scaling: Scaling
     mean: float
     deviation: float
+
+
+def standardised(values: np.ndarray, mean: float, deviation: float) -> np.ndarray:
+    """(values - mean) / deviation to about six decimals, computed so that rounding error decides nothing later.
+
+    Clustering meets many ties, and the last bit of a float would break them one way or the other. So the values and the
+    mean are rounded to a power of two near a millionth of the deviation, and the factor to 20 bits. That removes noise
+    in the last bits, and the rest of the arithmetic is exact: counts that are equally far apart stay exactly so.
+    """
+    step = 2.0 ** (int(_rounded(math.log2(deviation))) - _BITS_KEPT)
+    factor = _rounded(step / deviation * 4.0**_BITS_KEPT) / 4.0**_BITS_KEPT
+    return (_rounded(values / step) - _rounded(mean / step)) * factor
+
+
+def _rounded(values: np.ndarray | float) -> np.ndarray:
+    return np.floor(values + (1 - _TURNING_POINT))
 
 
 @dataclass(frozen=True)
@@ -44,6 +66,9 @@ class Variable:
     units_per_day: int = 1
     """At the day level, the table has this many consecutive rows for each day."""
     filled: int = 0
+    """Cells whose missing value was filled in."""
+    was_filled: np.ndarray | None = None
+    """True for each unit whose value was filled in; None if there is none. It is not stored."""
 
     @property
     def ends(self) -> tuple[str, ...]:
@@ -57,12 +82,16 @@ class Variable:
         return self.table[self.units].reshape(len(self.units), -1)
 
     def cells_per_unit(self, end: int = 0) -> np.ndarray:
-        return np.bincount(self.units[:, end], minlength=len(self.table))
+        return self._cells_per_unit[end]
+
+    @cached_property
+    def _cells_per_unit(self) -> list[np.ndarray]:
+        return [np.bincount(units, minlength=len(self.table)) for units in self.units.T]
 
     def scales(self, end: int) -> list[ColumnScale]:
         weights = self.cells_per_unit(end)
         table, weights = self.table[weights > 0], weights[weights > 0]
-        mean = np.average(table, axis=0, weights=weights)
+        mean = table[0] + np.average(table - table[0], axis=0, weights=weights)
         deviation = np.sqrt(np.average((table - mean) ** 2, axis=0, weights=weights))
         constant = deviation <= _CONSTANT_BELOW * np.abs(table).max(axis=0)
         return [
@@ -82,20 +111,15 @@ class Variable:
         scaled = self.table[:, varying]
         for column, scale in enumerate(scales[position] for position in varying):
             if scale.scaling == "standardised":
-                scaled[:, column] = (scaled[:, column] - scale.mean) / scale.deviation
+                scaled[:, column] = standardised(scaled[:, column], scale.mean, scale.deviation)
         return [scales[position].feature for position in varying], np.ascontiguousarray(scaled)
 
 
-def assemble(variables: Sequence[Variable]) -> tuple[list[str], np.ndarray]:
-    """The names of the columns, and the scaled matrix of these variables side by side."""
+def assemble(variables: Sequence[Variable]) -> tuple[list[str], JoinedRows]:
+    """The names of the columns, and the scaled rows of these variables side by side."""
     blocks = [
         (*variable.scaled_table(end), variable.units[:, end])
         for variable in variables
         for end in range(len(variable.ends))
     ]
-    names = [name for block_names, _, _ in blocks for name in block_names]
-    matrix = np.empty((len(variables[0].units), len(names)))
-    for start in range(0, len(matrix), _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
-        np.concatenate([table[units[rows]] for _, table, units in blocks], axis=1, out=matrix[rows])
-    return names, matrix
+    return [name for names, _, _ in blocks for name in names], JoinedRows([block[1:] for block in blocks])

@@ -1,18 +1,26 @@
-"""The built-in candidate variables."""
+"""The candidate variables: the built-in ones, and how any candidate is built from its name."""
 
 import math
 from collections.abc import Callable
+from pathlib import Path
 
 import polars as pl
 
 from odpipeline.enrichment.encoding import encode_cells
 from odpipeline.enrichment.variable import Absent, Variable
-from odpipeline.feedback.errors import PipelineError
 from odpipeline.mobility.cells import Cells
+from odpipeline.mobility.user_variables import user_variable
+from odpipeline.spacetime.calendar import calendar_days, place_of
 from odpipeline.spacetime.geography import distance_m
-from odpipeline.spacetime.zone_cities import zone_city
 
 _NO_COORDINATES = "The sensors have no coordinates. Add a [sensors] table, or map the trips' origin_lat and the like."
+
+
+def build_candidate(name: str, cells: Cells, root: Path, routes: pl.DataFrame | None = None) -> Variable | Absent:
+    """Its unscaled values over these cells. `root` is the workspace, where the user's own tables are."""
+    if name in cells.settings.variables:
+        return user_variable(name, root, cells)
+    return route_distance(cells, routes) if name == "route_distance" else FROM_CELLS_ALONE[name](cells)
 
 
 def coordinates(cells: Cells) -> Variable | Absent:
@@ -23,7 +31,11 @@ def coordinates(cells: Cells) -> Variable | Absent:
 
 
 def duration(cells: Cells) -> Variable | Absent:
-    return encode_cells("duration", cells.rows.select("duration_s"), "the cell's median duration in seconds")
+    if not cells.rows["duration_s"].count():
+        counts = cells.settings.source.kind == "counts"
+        return Absent("duration", "Counts have no durations." if counts else "The trips have no durations.")
+    limit = cells.settings.enrichment.max_missing_share
+    return encode_cells("duration", cells.rows.select("duration_s"), "the cell's median duration in seconds", limit)
 
 
 def hour(cells: Cells) -> Variable | Absent:
@@ -51,23 +63,17 @@ def day_period(cells: Cells) -> Variable | Absent:
 
 
 def day_type(cells: Cells) -> Variable | Absent:
-    import holidays
-
-    calendar, city = cells.settings.calendar, zone_city(cells.month.zone)
-    country = calendar.country or (city and city.country)
-    if not country:
+    place = place_of(cells.month.zone, cells.settings.calendar.country, cells.settings.calendar.subdivision)
+    if not place.country:
         return Absent("day_type", f"The time zone {cells.month.zone} names no country. Set country under [calendar].")
-    try:
-        days_off = holidays.country_holidays(country.upper(), subdiv=calendar.subdivision)
-    except NotImplementedError as error:
-        raise PipelineError(f"[calendar]: the holidays package does not know that place ({error}).") from None
-    kinds = [
-        "holiday" if day in days_off else "weekend" if days_off.is_weekend(day) else "weekday"
-        for day in cells.days.keys["day"]
-    ]
-    place = "-".join(filter(None, [country.upper(), calendar.subdivision]))
-    encoding = f"weekday, weekend or public holiday in {place}"
-    return cells.variable("day_type", pl.DataFrame({"day_type": kinds}), cells.days, encoding)
+    kinds = calendar_days(cells.days.keys["day"], place).select(
+        day_type=pl.when(kind="working")
+        .then(pl.lit("weekday"))
+        .when(pl.col("holiday").is_null())
+        .then(pl.lit("weekend"))
+        .otherwise(pl.lit("holiday"))
+    )
+    return cells.variable("day_type", kinds, cells.days, f"weekday, weekend or public holiday in {place}")
 
 
 def straight_distance(cells: Cells) -> Variable | Absent:
@@ -86,10 +92,12 @@ def route_distance(cells: Cells, routes: pl.DataFrame | None) -> Variable | Abse
         return Absent(
             "route_distance", "There are no routes. Give a table of pairs or a street network under [routes]."
         )
-    values = cells.pairs.keys.join(routes, on=["origin", "destination"], how="left", maintain_order="left")
-    return cells.variable(
-        "route_distance", values.select(route_distance_m="distance_m"), cells.pairs, "metres by route"
+    # A round trip's route is unknown. It counts as 0 m, as its straight distance does, unless the table lists one.
+    round_trip = pl.when(pl.col("origin") == pl.col("destination")).then(0.0)
+    values = cells.pairs.keys.join(routes, on=["origin", "destination"], how="left", maintain_order="left").select(
+        route_distance_m=pl.col("distance_m").fill_null(round_trip)
     )
+    return cells.variable("route_distance", values, cells.pairs, "metres by route")
 
 
 FROM_CELLS_ALONE: dict[str, Callable[[Cells], Variable | Absent]] = {

@@ -1,15 +1,14 @@
 """The cells that a variable describes, and the sensors, pairs and slots that they share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from odpipeline.enrichment.encoding import by_day, encode
+from odpipeline.enrichment.encoding import encode
 from odpipeline.enrichment.variable import Absent, Level, Variable
-from odpipeline.mobility.tensor import run_starts
 from odpipeline.settings.model import Settings
 from odpipeline.sources.sensors import sensor_codes
 from odpipeline.spacetime.months import Month
@@ -36,20 +35,24 @@ class Cells:
 
     def variable(self, name: str, values: pl.DataFrame, units: Units, encoding: str) -> Variable | Absent:
         limit = self.settings.enrichment.max_missing_share
-        return by_day(encode(name, values, units.of_cell, units.level, encoding, limit), units.per_day)
+        made = encode(name, values, units.of_cell, units.level, encoding, limit)
+        return made if isinstance(made, Absent) else replace(made, units_per_day=units.per_day)
 
-    def _codes(self, end: str) -> np.ndarray:
-        return sensor_codes(self.rows[end], self.sensors["sensor"]).to_numpy()
+    def pair_ends(self, *ends: str) -> Units:
+        """The sensors in use at these ends, and for each pair its rows among them."""
+        codes = np.column_stack([sensor_codes(self.pairs.keys[end], self.sensors["sensor"]).to_numpy() for end in ends])
+        used = np.bincount(codes.ravel(), minlength=self.sensors.height) > 0
+        return Units(self.sensors.filter(used), (np.cumsum(used, dtype=np.int32) - 1)[codes], "sensor")
 
     def at_ends(self, *ends: str) -> Units:
-        codes = np.column_stack([self._codes(end) for end in ends])
-        used = np.bincount(codes.ravel(), minlength=self.sensors.height) > 0
-        return Units(self.sensors.filter(used), (np.cumsum(used) - 1)[codes], "sensor")
+        by_pair = self.pair_ends(*ends)
+        return by_pair._replace(of_cell=by_pair.of_cell.take(self.pairs.of_cell, axis=0))
 
     @cached_property
     def pairs(self) -> Units:
-        starts = run_starts(self._codes("origin"), self._codes("destination"))
-        return Units(self.rows.select("origin", "destination").filter(starts), np.cumsum(starts) - 1, "pair")
+        ends = self.rows.select("origin", "destination")
+        starts = ends.select(pl.any_horizontal(pl.all().ne_missing(pl.all().shift()))).to_series()
+        return Units(ends.filter(starts), np.cumsum(starts.to_numpy()) - 1, "pair")
 
     @cached_property
     def _slots(self) -> tuple[pl.DataFrame, np.ndarray]:

@@ -1,6 +1,6 @@
 """Joins a variable from the user's own table to the cells."""
 
-from datetime import timedelta
+from datetime import time, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ from odpipeline.feedback.errors import PipelineError
 from odpipeline.mobility.cells import Cells, Units
 from odpipeline.settings.inputs import KEY_FIELDS, VariableFile
 from odpipeline.sources.keyed_tables import read_variable
+from odpipeline.spacetime.clocks import local_times
 
 _PAIR = ["origin", "destination"]
 
@@ -24,6 +25,10 @@ def user_variable(name: str, root: Path, cells: Cells) -> Variable | Absent:
         encoding += f", the latest value up to {tolerance / timedelta(minutes=1):g} min before the slot's start"
         units = cells.day_slots if file.key == "time" else _each_cell(cells)
         values = _as_of(units.keys, table, file, tolerance)
+        if file.default is not None:
+            encoding += ", or an event within the slot"
+            within = _events_within(units.keys, table, file, cells)
+            values = pl.DataFrame([within[column].fill_null(values[column]) for column in file.values])
     else:
         units = cells.pairs if file.key == "pair" else cells.at_ends(*(_PAIR if file.key == "sensor" else [file.key]))
         ours = _PAIR if file.key == "pair" else ["sensor"]
@@ -40,7 +45,7 @@ def _each_cell(cells: Cells) -> Units:
 
 
 def _tolerance(table: pl.DataFrame, file: VariableFile, cells: Cells) -> timedelta:
-    """By default a value lasts for the table's usual interval. With a `default`, rows are events that last one slot."""
+    """By default a value lasts for the table's usual interval. With a `default`, rows are events instead."""
     if file.tolerance_minutes is not None:
         return timedelta(minutes=file.tolerance_minutes)
     interval = table["time"].unique().sort().diff().median()
@@ -57,6 +62,33 @@ def _as_of(keys: pl.DataFrame, table: pl.DataFrame, file: VariableFile, toleranc
         known = table.select(pl.selectors.by_name(*KEY_FIELDS[file.key], name)).drop_nulls().sort("time")
         values = values.join_asof(known, on="time", by=by, tolerance=tolerance, check_sortedness=False)
     return values.sort("_row")
+
+
+def _events_within(keys: pl.DataFrame, table: pl.DataFrame, file: VariableFile, cells: Cells) -> pl.DataFrame:
+    """For each key, the event that its slot holds. Numbers add up if the default is 0, and otherwise the latest counts.
+
+    In a table of dates without times of day, an event counts in every slot of its day.
+    """
+    zone, ends = cells.month.zone, _PAIR if file.key == "cell" else []
+    if (local_times(table["time"], zone).dt.time() == time()).all():
+        table, keys = (rows.with_columns(time=local_times(rows["time"], zone).dt.date()) for rows in (table, keys))
+    else:
+        starts = cells.month.slots(cells.settings.tensor.slot_minutes)["slot_start"]
+        table = table.filter(
+            pl.col("time")
+            .dt.epoch("s")
+            .is_between(cells.month.start.timestamp(), cells.month.end.timestamp(), closed="left")
+        ).sort("time")
+        slot = np.searchsorted(starts.dt.epoch().to_numpy(), table["time"].dt.epoch().to_numpy(), side="right") - 1
+        table = table.with_columns(time=starts.gather(slot))
+    known = {name: pl.selectors.by_name(name).as_expr().drop_nulls() for name in file.values}
+    events = table.group_by(*ends, "time").agg(
+        pl.when(values.len() > 0).then(values.sum()).alias(name)
+        if file.default == 0 and table[name].dtype.is_numeric()
+        else values.last()
+        for name, values in known.items()
+    )
+    return keys.join(events, on=[*ends, "time"], how="left", maintain_order="left")
 
 
 def _with_default(values: pl.DataFrame, file: VariableFile) -> pl.DataFrame:

@@ -13,23 +13,22 @@ from odpipeline.engine.step import Check, Step
 from odpipeline.enrichment import epochs, rule
 from odpipeline.enrichment.variable import Absent, Variable
 from odpipeline.feedback.measuring import Cost, measured
-from odpipeline.mobility import candidates
-from odpipeline.mobility.user_variables import user_variable
-from odpipeline.settings.inputs import KEY_FIELDS
 from odpipeline.settings.method import Characterisation, Engine
 from odpipeline.settings.model import Settings
 from odpipeline.steps.hdbscan_mask import structure_columns
 from odpipeline.steps.shared import stored_variables as stored
+from odpipeline.steps.shared.candidate_inputs import candidate_inputs, read_candidate
 from odpipeline.warehouse.tables.enrichment import EPOCH_COSTS, EPOCH_DECISIONS, EPOCH_LABELS, EPOCH_TREES, HDBSCAN_MASK
-from odpipeline.warehouse.tables.mobility import ROUTES
+from odpipeline.warehouse.tables.mobility import OD_TENSOR
 
 SAME_CELLS = Check("same_cells", "The epoch labels exactly the retained cells, in the tensor's order.")
 FIT_SETTINGS = ["engine", "characterisation"]
 
-_PAIR = ["od_tensor.origin", "od_tensor.destination"]
-_PLACES = [*_PAIR, "sensors.lat", "sensors.lon"]
-_COLUMN_SOURCES = {"coordinates": _PLACES, "straight_distance": _PLACES, "duration": ["od_tensor.duration_s"]}
-_OWN_SETTINGS = {"day_period": ["enrichment.day_period_starts"], "day_type": ["calendar"]}
+_OTHER_SOURCES = {
+    "coordinates": ["sensors.lat", "sensors.lon"],
+    "straight_distance": ["sensors.lat", "sensors.lon"],
+    "route_distance": ["routes.distance_m"],
+}
 
 
 def epoch_name(candidate: str) -> str:
@@ -53,11 +52,13 @@ def epoch_steps(settings: Settings) -> list[Step]:
         settings=FIT_SETTINGS,
         checks=[SAME_CELLS],
         column_sources=_column_sources([f"od_tensor.{name}" for name in structure_columns(settings)]),
+        revision=2,
     )
     steps = [baseline]
     for position, name in enumerate(chain[1:], start=1):
-        own_file = settings.variables.get(name)
-        routes = ["routes"] if name == "route_distance" and settings.routes else []
+        inputs = candidate_inputs(settings, name)
+        sources = [f"od_tensor.{column}" for column in inputs.columns]
+        sources += [source for source in _OTHER_SOURCES.get(name, []) if source.split(".")[0] in inputs.reads]
         step = Step(
             epoch_name(name),
             "enrichment",
@@ -65,14 +66,12 @@ def epoch_steps(settings: Settings) -> list[Step]:
             "A rejection is a result: its outcome and reason are in the metadata.",
             partial(_candidate, chain[:position], name),
             [*tables, *stored.VARIABLE_TABLES],
-            reads=["sensors", "od_tensor", "hdbscan_mask", *routes, *map(epoch_name, chain[:position])],
-            settings=[
-                *(*FIT_SETTINGS, "timezone", "tensor.slot_minutes", "enrichment.max_missing_share"),
-                *([f"variables.{name}"] if own_file else _OWN_SETTINGS.get(name, [])),
-            ],
-            paths=[own_file.path] if own_file else [],
+            reads=[*inputs.reads, "hdbscan_mask", *map(epoch_name, chain[:position])],
+            settings=[*FIT_SETTINGS, *inputs.settings],
+            paths=inputs.paths,
             checks=[SAME_CELLS],
-            column_sources=_column_sources([*_candidate_sources(settings, name), f"{steps[-1].name}.label"]),
+            column_sources=_column_sources([*sources, f"{steps[-1].name}.label"]),
+            revision=2,
         )
         steps.append(step)
     return steps
@@ -80,16 +79,6 @@ def epoch_steps(settings: Settings) -> list[Step]:
 
 def _column_sources(of_label: list[str]) -> dict[str, list[str]]:
     return {"cell_id": ["hdbscan_mask.cell_id", "hdbscan_mask.retained"], "label": of_label}
-
-
-def _candidate_sources(settings: Settings, name: str) -> list[str]:
-    if name in settings.variables:
-        by_key = {"time": ["od_tensor.slot_start"], "sensor": _PAIR}
-        keys = KEY_FIELDS[settings.variables[name].key]
-        return [source for key in keys for source in by_key.get(key, [f"od_tensor.{key}"])]
-    if name == "route_distance":
-        return [*_PAIR, *(["routes.distance_m"] if settings.routes else [])]
-    return _COLUMN_SOURCES.get(name, ["od_tensor.slot_start"])
 
 
 def read_decision(result: Result) -> rule.Decision:
@@ -103,35 +92,31 @@ def read_epoch(result: Result) -> epochs.Epoch:
 
 
 def _baseline(context: StepContext) -> None:
+    if reason := stored.no_clusters(context):
+        return _skip(context, 0, rule.skip(None, rule.BASELINE, reason))
     mask = context.upstream["hdbscan_mask"].scan(HDBSCAN_MASK)
     cell_ids = mask.filter("retained").select("cell_id").collect()["cell_id"]
     _fit_and_judge(context, 0, rule.BASELINE, [stored.retained_structure(context)], None, cell_ids)
 
 
 def _candidate(earlier: list[str], name: str, context: StepContext) -> None:
+    if reason := stored.no_clusters(context):
+        return _skip(context, len(earlier), rule.skip(None, name, reason))
     results = [context.upstream[epoch_name(candidate)] for candidate in earlier]
     accepted = [result for result in results if read_decision(result).is_epoch]
-    reference = read_epoch(accepted[-1])
-    variable, cell_ids = _variable(context, name)
+    retained = stored.retained_mask(context)
+    variable = read_candidate(context, name, retained)
     if isinstance(variable, Absent):
-        _record(context, len(earlier), rule.skip(reference.decision, name, variable.reason), None)
-        context.check(SAME_CELLS, True, "The candidate was skipped, so there are no labels.")
-        return
+        return _skip(context, len(earlier), rule.skip(read_decision(accepted[-1]), name, variable.reason))
+    cell_ids = context.upstream["od_tensor"].read(OD_TENSOR, "cell_id")["cell_id"].filter(retained)
     stored.write_variable(context, variable, cell_ids)
     variables = [stored.retained_structure(context), *map(stored.read_variable, accepted[1:]), variable]
-    _fit_and_judge(context, len(earlier), name, variables, reference, cell_ids)
+    _fit_and_judge(context, len(earlier), name, variables, read_epoch(accepted[-1]), cell_ids)
 
 
-def _variable(context: StepContext, name: str) -> tuple[Variable | Absent, pl.Series]:
-    cells = stored.read_cells(context, "duration_s", among=stored.retained_mask(context))
-    if name in context.settings.variables:
-        variable = user_variable(name, context.workspace.root, cells)
-    elif name == "route_distance":
-        routes = context.upstream.get("routes")
-        variable = candidates.route_distance(cells, routes.read(ROUTES) if routes else None)
-    else:
-        variable = candidates.FROM_CELLS_ALONE[name](cells)
-    return variable, cells.rows["cell_id"]
+def _skip(context: StepContext, position: int, decision: rule.Decision) -> None:
+    _record(context, position, decision, None)
+    context.check(SAME_CELLS, True, "It was skipped, so there are no labels.")
 
 
 def _fit_and_judge(

@@ -1,6 +1,5 @@
 """The step that says how far each decision can be trusted."""
 
-import numpy as np
 import polars as pl
 
 from odpipeline.compute.resource import open_compute
@@ -9,12 +8,11 @@ from odpipeline.engine.step import Step
 from odpipeline.enrichment.evidence import weigh
 from odpipeline.enrichment.refits import Refits
 from odpipeline.feedback.markdown import markdown_table
-from odpipeline.mobility.cells import Cells
 from odpipeline.settings.model import Settings
 from odpipeline.steps.decision_record import DECISIONS
 from odpipeline.steps.epochs import FIT_SETTINGS, epoch_name
 from odpipeline.steps.shared.stored_chain import chain_steps, read_chain
-from odpipeline.steps.shared.stored_variables import read_cells, retained_mask
+from odpipeline.steps.shared.stored_variables import no_clusters, read_cells, retained_mask
 from odpipeline.warehouse.tables.evidence import EVIDENCE, EVIDENCE_SEEDS
 
 _REMARKED = ("verdict", "seeds", "seeds_accepting", "explained_variance", "p_value", "explanation")
@@ -30,14 +28,17 @@ def evidence_step(settings: Settings) -> Step:
         reads=["sensors", "od_tensor", *chain_steps(settings)],
         settings=[*FIT_SETTINGS, "evidence"],
         column_sources={"candidate": [f"{DECISIONS}.candidate"], "verdict": [f"{DECISIONS}.outcome"]},
+        revision=2,
     )
 
 
 def _evidence(context: StepContext) -> None:
+    if reason := no_clusters(context):
+        return context.note(skipped=reason)
     chain = read_chain(context)
     ends = None
     if any(fitted.variable.level == "pair" for fitted in chain.fitted.values()):
-        ends = pair_ends(read_cells(context, among=retained_mask(context)))
+        ends = read_cells(context, among=retained_mask(context)).pair_ends("origin", "destination").of_cell
     with open_compute(context.settings.compute) as compute:
         verdicts, by_seed = weigh(Refits(chain, compute, {}), context.settings.evidence, ends)
     evidence = EVIDENCE.from_rows(verdicts)
@@ -51,10 +52,3 @@ def _evidence(context: StepContext) -> None:
     context.note(verdicts=summary)
     context.remarks[DECISIONS] = {"verdicts": summary}
     context.remarks |= {epoch_name(row["candidate"]): {key: row[key] for key in _REMARKED} for row in verdicts}
-
-
-def pair_ends(cells: Cells) -> np.ndarray:
-    """For each pair, the numbers of its origin and its destination."""
-    ends = np.empty((cells.pairs.keys.height, 2), np.intp)
-    ends[cells.pairs.of_cell] = cells.at_ends("origin", "destination").of_cell
-    return ends

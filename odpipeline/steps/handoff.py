@@ -8,7 +8,7 @@ from odpipeline.feedback.markdown import markdown_table
 from odpipeline.settings.model import Settings
 from odpipeline.steps.decision_record import DECISIONS
 from odpipeline.steps.epochs import epoch_name, read_epoch
-from odpipeline.steps.shared.stored_variables import retained_structure
+from odpipeline.steps.shared.stored_variables import no_clusters, retained_structure
 from odpipeline.warehouse.tables.enrichment import HDBSCAN_MASK
 from odpipeline.warehouse.tables.evidence import HANDOFF
 
@@ -16,6 +16,8 @@ _EPOCH_0 = epoch_name(BASELINE)
 
 
 def _handoff(context: StepContext) -> None:
+    if reason := no_clusters(context):
+        return context.note(skipped=reason)
     mask = context.upstream["hdbscan_mask"]
     discovered = mask.read(HDBSCAN_MASK).filter("retained")["label"].to_numpy()
     rows = compare(
@@ -36,4 +38,5 @@ def handoff_step(settings: Settings) -> Step:
         # It waits for the decisions, so that they never wait for it.
         reads=["hdbscan_mask", _EPOCH_0, DECISIONS],
         column_sources=dict.fromkeys(["ari", "nmi"], ("hdbscan_mask.label", f"{_EPOCH_0}.label")),
+        revision=2,
     )

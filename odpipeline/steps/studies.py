@@ -21,7 +21,7 @@ from odpipeline.feedback.markdown import markdown_table
 from odpipeline.settings.model import Settings
 from odpipeline.steps.epochs import FIT_SETTINGS
 from odpipeline.steps.shared.stored_chain import chain_steps, read_chain
-from odpipeline.steps.shared.stored_variables import read_variable
+from odpipeline.steps.shared.stored_variables import no_clusters, read_variable
 from odpipeline.warehouse.manifest import fingerprint
 from odpipeline.warehouse.table import Table
 from odpipeline.warehouse.tables import studies as tables
@@ -87,11 +87,21 @@ def _step(
 ) -> Step:
     description = f"{question} {stored[0].description}"
     return Step(
-        study_name(name), "studies", description, partial(_run, study), stored, reads, settings=settings, on_demand=True
+        study_name(name),
+        "studies",
+        description,
+        partial(_run, study),
+        stored,
+        reads,
+        settings=settings,
+        on_demand=True,
+        revision=2,
     )
 
 
 def _run(study: Study, context: StepContext) -> None:
+    if reason := no_clusters(context):
+        return context.note(summary=f"Skipped. {reason}")
     versions = {name: result.manifest.version for name, result in context.upstream.items()}
     generation = fingerprint([context.step.revision, versions, context.settings.values(context.step.settings)])
     folder = context.workspace.store(context.month).folder / f"_{context.step.name}_fits"

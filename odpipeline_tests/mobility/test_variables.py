@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -98,9 +99,10 @@ def test_scaling_is_over_cells_leaves_indicators_and_drops_constants():
     names, matrix = assemble(
         [build(cells()) for build in (candidates.coordinates, candidates.duration, candidates.day_period)]
     )
+    matrix = matrix[:]
     assert names[:3] == ["origin_lon", "destination_lat", "duration_s"]
     durations = ROWS["duration_s"].to_numpy()
-    assert matrix[:, 2] == pytest.approx((durations - durations.mean()) / durations.std())
+    assert matrix[:, 2] == pytest.approx((durations - durations.mean()) / durations.std(), abs=1e-5)
     assert matrix[:, 3:].sum(axis=1).tolist() == [1] * 4
 
 
@@ -165,3 +167,44 @@ def test_the_users_own_structure(city):
         variables={"v": {"path": "v.csv", "key": "origin", "values": ["jobs"]}}, tensor={"structure": ["v"]}
     )
     assert by_feature(structure_of(described, city.root)) == {"v.origin_jobs": [10, 10, 10, 30]}
+
+
+def test_an_event_counts_in_the_slot_that_holds_it(city):
+    events = "time,crowd,kind\n2025-04-30 23:30,7,fair\n2025-05-02 06:30,500,match\n2025-05-02 06:59,20,Match\n"
+    events += "2025-05-02 11:30,3,fair\n2025-06-01 00:00,9,fair\n"
+    assert by_feature(own(city, events, key="time", values=["crowd"], default=0)) == {"crowd": [0, 520, 0, 0]}
+    lasting = own(city, events, key="time", values=["crowd"], default=0, tolerance_minutes=45)
+    assert by_feature(lasting) == {"crowd": [0, 520, 3, 0]}
+    kinds = own(city, events, key="time", values=["kind"], default="none")
+    assert by_feature(kinds) == {"kind=match": [0, 1, 0, 0], "kind=none": [1, 0, 1, 1]}
+    closures = "origin,destination,time,shut\n007,B,2025-05-02 12:10,1\nC,007,2025-05-02 06:10,1\n"
+    assert by_feature(own(city, closures, key="cell", values=["shut"], default=0)) == {"shut": [0, 0, 1, 0]}
+
+
+def test_an_event_with_only_a_date_lasts_the_day(city):
+    strikes = own(city, "time,strike\n2025-05-02,1\n", key="time", values=["strike"], default=0)
+    assert by_feature(strikes) == {"strike": [0, 1, 1, 0]}
+
+
+def test_spellings_of_a_category_are_one(city):
+    uses = own(city, "origin,use\n007,Park\nB,shops\n", key="origin", values=["use"], default="park")
+    assert by_feature(uses) == {"origin_use=Park": [1] * 4}
+
+
+def test_missing_durations_are_filled_within_the_limit_and_else_skipped():
+    def duration(seconds, **sections):
+        rows = ROWS.with_columns(duration_s=pl.Series(seconds, dtype=pl.Float64))
+        return candidates.duration(replace(cells(**sections), rows=rows))
+
+    assert duration([None] * 4).reason == "The trips have no durations."
+    assert "1 of 4 cells" in duration([10, None, 20, 40]).reason
+    filled = duration([10, None, 20, 40], enrichment={"max_missing_share": 0.25})
+    assert by_feature(filled) == {"duration_s": [10, 20, 20, 40]}
+    assert filled.was_filled[filled.units[:, 0]].tolist() == [False, True, False, False]
+
+
+def test_a_round_trip_has_no_distance():
+    described = replace(cells(), rows=ROWS.with_columns(destination=pl.Series(["B", "B", "B", "C"])))
+    routes = pl.DataFrame({"origin": ["007"], "destination": ["B"], "distance_m": [5.0]})
+    assert by_feature(candidates.route_distance(described, routes)) == {"route_distance_m": [5, 5, 5, 0]}
+    assert candidates.straight_distance(described).values()[3, 0] == 0

@@ -54,6 +54,6 @@ def _standalone(k: int, options: Characterisation, engine: Engine, *variables: V
     with measured() as cost:
         _, matrix = assemble(variables)
         fit = minibatch_kmeans(
-            matrix, k, seed=options.seed, batch_size=options.batch_size, n_init=options.n_init, engine=engine
+            matrix[:], k, seed=options.seed, batch_size=options.batch_size, n_init=options.n_init, engine=engine
         )
     return [fit.labels, np.array([cost.seconds, cost.peak_memory_mb])]

@@ -46,6 +46,11 @@ def read_variable(result: Result) -> Variable:
     )
 
 
+def no_clusters(context: StepContext) -> str | None:
+    """Why no cell is retained, in a month whose K is below 2."""
+    return context.upstream["hdbscan_mask"].facts.get("no_clusters")
+
+
 def retained_mask(context: StepContext) -> np.ndarray:
     return context.upstream["hdbscan_mask"].read(HDBSCAN_MASK, "retained")["retained"].to_numpy()
 

@@ -9,7 +9,9 @@ from odpipeline.warehouse.tables.mobility import CELL_ID
 
 OUTCOMES = ("baseline", "accepted", "rejected_stage1", "rejected_stage2", "skipped")
 CANDIDATE = text("candidate", "The variable tested, or baseline for Epoch 0.")
-OUTCOME = Column("outcome", pl.String, "What the rule decided.", one_of=OUTCOMES)
+OUTCOME = Column(
+    "outcome", pl.String, "What the rule decided. If K is below 2, all are skipped, the baseline too.", one_of=OUTCOMES
+)
 _VARIABLE = text("variable", "A candidate, or structure for the structural features.")
 
 HDBSCAN_MASK = Table(
