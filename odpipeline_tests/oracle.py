@@ -50,6 +50,5 @@ def scaled(city, name, cells="retained"):
         WHERE variable = '{name}' AND {cells} ORDER BY cell_id""")
     ends = np.column_stack([end.to_numpy() for end in units if not end.has_nulls()])
     features = tuple(map(str, range(table.shape[1])))
-    return assemble([Variable(name, features, table, ends, "cell", "", frozenset(features * (name == "day_period")))])[
-        1
-    ]
+    variable = Variable(name, features, table, ends, "cell", "", frozenset(features * (name == "day_period")))
+    return assemble([variable])[1][:]
