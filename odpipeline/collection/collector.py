@@ -25,6 +25,14 @@ _FIRST_RETRY_S = 0.5
 _LONGEST_RETRY_S = 30.0
 _PAUSE_S = 0.1
 _SECONDS_BETWEEN_REPORTS = 60.0
+_SESSION_LOST = (
+    "The broker has forgotten the session, so messages sent while the collector was away are lost. "
+    "Make the broker keep sessions across restarts, and for longer than an outage."
+)
+_NOT_QUEUED = (
+    "Messages arrive at QoS 0, so the broker queues none while the collector is away, and those are lost. The Things "
+    "Stack, ChirpStack and Orion publish at QoS 0 by default. Set the publisher to QoS 1 if it allows that."
+)
 
 
 def collect(
@@ -59,7 +67,7 @@ def collect(
             closing(Spool(folder / SET_ASIDE_FOLDER)) as set_aside,
             closing(subscription),
         ):
-            subscription.connect()
+            _connect_first(subscription, folder / OPEN_FOLDER / "session.txt", f"{client_id} at {host}:{port}")
             log.info("Collecting %s from %s:%s into %s", ", ".join(topics), host, port, folder)
             _land(subscription, landed, set_aside, accept, stop)
     except Timeout as error:
@@ -71,11 +79,22 @@ def collect(
         ) from error
 
 
+def _connect_first(subscription: Subscription, record: Path, session: str) -> None:
+    """`record` names the last start's session, which tells a lost session from a first start."""
+    expected = record.exists() and record.read_bytes() == session.encode()
+    if not subscription.connect() and expected:
+        log.warning(_SESSION_LOST)
+    record.write_bytes(session.encode())
+
+
 def _land(subscription: Subscription, landed: Spool, set_aside: Spool, accept: Accept, stop: threading.Event) -> None:
     counts: Counter[bool] = Counter()
-    reported_at = time.monotonic()
+    reported_at, warned_of_qos = time.monotonic(), False
     for _ in _staying_connected(subscription, stop):
         messages = subscription.receive()
+        if not warned_of_qos and any(message.qos == 0 for message in messages):
+            log.warning(_NOT_QUEUED)
+            warned_of_qos = True
         lines = as_lines([(message.topic, bytes(message.payload)) for message in messages], accept)
         # Also with no lines, because that is when an idle file gets closed.
         landed.append([line.text for line in lines if line.usable])
@@ -114,10 +133,9 @@ def _reconnect(subscription: Subscription) -> None:
         subscription.close()
         log.warning("%s Trying again.", error)
         return
-    if session_kept:
-        log.info("Reconnected.")
-    else:
-        log.warning("Reconnected, but the broker had forgotten the session: messages sent meanwhile are lost.")
+    log.info("Reconnected.")
+    if not session_kept:
+        log.warning(_SESSION_LOST)
 
 
 @contextmanager

@@ -1,4 +1,7 @@
-"""Reads an OpenStreetMap extract as the straight segments that one mode of travel may use."""
+"""Reads an OpenStreetMap extract as the straight segments that one mode of travel may use.
+
+Nodes with negative ids, as in an editor's unsaved files, count as missing.
+"""
 
 from array import array
 from pathlib import Path
@@ -10,10 +13,11 @@ import polars as pl
 
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.feedback.progress import log
-from odpipeline.mobility.road_rules import Mode, blocks, directions
+from odpipeline.mobility.road_rules import Mode, blocks, class_of, directions
 from odpipeline.spacetime.geography import distance_m
 
 _UNITS_PER_DEGREE = 10_000_000
+_SAME_PLACE_DEGREES = 1e-5
 _WAYS_BETWEEN_REPORTS = 100_000
 
 
@@ -22,7 +26,7 @@ class Network(NamedTuple):
 
     lat: np.ndarray
     lon: np.ndarray
-    segments: pl.DataFrame  # tail, head, forward, backward, tunnel, length_m
+    segments: pl.DataFrame  # tail, head, forward, backward, tunnel, road_class, length_m
 
 
 def read_network(path: Path, mode: Mode) -> Network:
@@ -61,7 +65,9 @@ def _read_ways(path: Path, mode: Mode) -> tuple[pl.DataFrame, list[int]]:
     for count, way in enumerate(highways.with_filter(locations), start=1):
         forward, backward = directions(way.tags, mode)
         if isinstance(way, osmium.osm.Way) and (forward or backward):
-            ways.extend((len(way.nodes), forward, backward, way.tags.get("tunnel") == "yes"))
+            ways.extend(
+                (len(way.nodes), forward, backward, way.tags.get("tunnel") == "yes", class_of(way.tags["highway"]))
+            )
             for node in way.nodes:
                 location = node.location
                 points.extend((node.ref, location.x, location.y))
@@ -69,18 +75,29 @@ def _read_ways(path: Path, mode: Mode) -> tuple[pl.DataFrame, list[int]]:
             log.info("Reading streets: %s so far", f"{count:,}")
 
     node_id, x, y = np.asarray(points).reshape(-1, 3).T
-    lengths, *flags = np.asarray(ways).reshape(-1, 4).T
+    lengths, *flags, road_class = np.asarray(ways).reshape(-1, 5).T
     way_number = np.repeat(np.arange(len(lengths)), lengths)
     columns = {"way": way_number, "id": node_id, "lat": y / _UNITS_PER_DEGREE, "lon": x / _UNITS_PER_DEGREE}
     for name, flag in zip(("forward", "backward", "tunnel"), flags, strict=True):
         columns[name] = flag.astype(bool)[way_number]
-    return pl.DataFrame(columns), barriers
+    return pl.DataFrame(columns | {"road_class": road_class.astype(np.int8)[way_number]}), barriers
+
+
+def _joined_across_antimeridian(node_id: np.ndarray, lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
+    """A way ends at longitude 180 and goes on from another node at -180. This gives the two nodes one id."""
+    on_line = np.flatnonzero(np.abs(np.abs(lon) - 180) <= _SAME_PLACE_DEGREES)
+    on_line = on_line[np.argsort(lat[on_line], kind="stable")]
+    is_new = np.diff(lat[on_line], prepend=-np.inf) > _SAME_PLACE_DEGREES
+    joined = node_id.copy()
+    joined[on_line] = node_id[on_line[is_new]][np.cumsum(is_new) - 1]
+    return joined
 
 
 def _join_points(points: pl.DataFrame, barriers: list[int]) -> Network:
     way, node_id, lat, lon = (points[name].to_numpy() for name in ("way", "id", "lat", "lon"))
     # A node beyond the extract's edge has a location far out of range. Its way is cut there, not bridged.
     known = np.abs(lat) <= 90
+    node_id = _joined_across_antimeridian(node_id, lat, lon)
     starts = np.flatnonzero((way[:-1] == way[1:]) & known[:-1] & known[1:] & (node_id[:-1] != node_id[1:]))
     ends = np.concatenate([starts, starts + 1])
     # Each segment gets its own copy of a barrier, so that it can be reached but not passed.
@@ -94,13 +111,14 @@ def _join_points(points: pl.DataFrame, barriers: list[int]) -> Network:
         points[starts]
         .select(
             "tunnel",
+            "road_class",
             tail=np.minimum(start, end),
             head=np.maximum(start, end),
             forward=pl.when(ascending).then("forward").otherwise("backward"),
             backward=pl.when(ascending).then("backward").otherwise("forward"),
         )
         .group_by("tail", "head")
-        .agg(pl.col("forward", "backward").any(), pl.col("tunnel").all())
+        .agg(pl.col("forward", "backward").any(), pl.col("tunnel").all(), pl.col("road_class").min())
         .sort("tail", "head")
     )
     tail, head = segments["tail"].to_numpy(), segments["head"].to_numpy()

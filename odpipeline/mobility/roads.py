@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from odpipeline.feedback.errors import PipelineError
+from odpipeline.mobility.road_drawing import drawing
 from odpipeline.mobility.road_network import read_network
 from odpipeline.mobility.road_rules import RULES, Mode
 from odpipeline.mobility.road_snapping import snap
@@ -17,6 +18,7 @@ class RouteDistances(NamedTuple):
     pairs: pl.DataFrame  # origin, destination, distance_m
     unsnapped: list[str]
     unreachable_pairs: int  # ordered pairs missing from `pairs`, those of unsnapped sensors included
+    drawing: pl.DataFrame  # of the streets around the sensors that are on them
 
 
 def route_distances(network: Path, sensors: pl.DataFrame, mode: Mode, max_snap_m: float) -> RouteDistances:
@@ -45,4 +47,5 @@ def route_distances(network: Path, sensors: pl.DataFrame, mode: Mode, max_snap_m
         {"origin": ids[origin], "destination": ids[destination], "distance_m": route_m[origin, destination].round(1)}
     )
     unsnapped = sensors["sensor"].filter(~np.isin(np.arange(len(sensors)), snapped["row"])).to_list()
-    return RouteDistances(pairs, unsnapped, len(sensors) * (len(sensors) - 1) - len(pairs))
+    lines = drawing(streets, lat[snapped["row"]], lon[snapped["row"]])
+    return RouteDistances(pairs, unsnapped, len(sensors) * (len(sensors) - 1) - len(pairs), lines)

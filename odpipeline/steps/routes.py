@@ -7,6 +7,7 @@ from odpipeline.settings.model import Settings
 from odpipeline.sources.keyed_tables import read_routes
 from odpipeline.steps.shared import accounting
 from odpipeline.warehouse.tables import mobility as tables
+from odpipeline.warehouse.tables.roads import ROAD_LINES
 
 
 def routes_step(settings: Settings) -> list[Step]:
@@ -17,7 +18,7 @@ def routes_step(settings: Settings) -> list[Step]:
         "movement",
         "Route distances between sensors. A month takes over another's unless the sensors or the network differ.",
         _routes,
-        [tables.ROUTES],
+        [tables.ROUTES, ROAD_LINES],
         reads=["sensors"],
         settings=["routes"],
         paths=[settings.routes.path or settings.routes.network],
@@ -27,6 +28,7 @@ def routes_step(settings: Settings) -> list[Step]:
             "distance_m": ["sensors.lat", "sensors.lon"] if settings.routes.network else [],
         },
         same_every_month=True,
+        revision=2,
     )
     return [step]
 
@@ -45,7 +47,8 @@ def _routes(context: StepContext) -> None:
         if placed.is_empty():
             log.warning("The sensors have no coordinates, so they have no routes.")
             return
-        pairs, unsnapped, unreachable = route_distances(root / file.network, placed, file.mode, file.max_snap_m)
+        pairs, unsnapped, unreachable, lines = route_distances(root / file.network, placed, file.mode, file.max_snap_m)
+        context.write(ROAD_LINES, lines)
         context.note(unreachable_pairs=unreachable, sensors_off_the_network=unsnapped)
         if unsnapped:
             log.warning("Over %g m from any connected street: %s.", file.max_snap_m, accounting.some_of(unsnapped))

@@ -52,11 +52,16 @@ class Broker:
         self._process.terminate()
         self._process.wait()
 
-    def publish(self, payloads):
+    def forget(self):
+        self.stop()
+        (self._folder / "mosquitto.db").unlink()
+        self.start()
+
+    def publish(self, payloads, qos=1):
         from paho.mqtt.publish import multiple
 
         multiple(
-            [("sensors/1", payload, 1) for payload in payloads],
+            [("sensors/1", payload, qos) for payload in payloads],
             "127.0.0.1",
             self.port,
             auth={"username": USERNAME, "password": PASSWORD},

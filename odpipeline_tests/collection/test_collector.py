@@ -97,6 +97,23 @@ def test_kills_and_a_broker_restart_lose_nothing(broker, start, tmp_path, wait_u
     assert closed and all(path.read_bytes() == content for path, content in closed.items())
 
 
+def test_messages_at_qos_0_land_with_one_warning(broker, start, tmp_path, wait_until):
+    process = start()
+    for count in (3, 6):
+        broker.publish(detections(count - 3, count), qos=0)
+        wait_until(lambda count=count: len(written(tmp_path)) == count)
+    assert finish(process).count("arrive at QoS 0") == 1
+
+
+def test_a_session_lost_between_two_starts_is_reported(broker, tmp_path, caplog):
+    for client_id in ("old", "test", "test"):
+        collect_once(tmp_path, broker.port, ca_file=broker.ca_file, client_id=client_id)
+    assert "forgotten" not in caplog.text
+    broker.forget()
+    collect_once(tmp_path, broker.port, ca_file=broker.ca_file)
+    assert "forgotten the session" in caplog.text
+
+
 def test_bad_messages_are_set_aside_and_no_secret_is_logged(broker, start, tmp_path, wait_until):
     process = start()
     bad = [b"secret words", b'{"count":"secret"}', b'{"device":"%s"}' % (b"x" * 1_000_000)]

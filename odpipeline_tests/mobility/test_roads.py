@@ -66,6 +66,12 @@ def route(tmp_path):
         (f"{STREET} oneway=yes cycleway=opposite_lane", BOTH, BOTH, ALONG),
         (f"{STREET} oneway=yes cycleway:left=lane cycleway:left:oneway=-1", BOTH, BOTH, ALONG),
         (f"{STREET} oneway=-1 cycleway:left=lane cycleway:left:oneway=-1", BOTH, AGAINST, AGAINST),
+        (f"{STREET} oneway=reversible", BOTH, CLOSED, CLOSED),
+        (f"{STREET} oneway=reversible oneway:bicycle=no", BOTH, BOTH, CLOSED),
+        (f"{STREET} oneway=alternating", BOTH, BOTH, BOTH),
+        (f"{STREET} oneway:motor_vehicle=yes", BOTH, BOTH, ALONG),
+        (f"{STREET} oneway=yes oneway:motor_vehicle=no", BOTH, ALONG, BOTH),
+        (f"{STREET} oneway:vehicle=-1", BOTH, AGAINST, AGAINST),
         (f"{STREET} access=private", CLOSED, CLOSED, CLOSED),
         (f"{STREET} access=no bicycle=yes", CLOSED, BOTH, CLOSED),
         (f"{STREET} vehicle=no", BOTH, CLOSED, CLOSED),
@@ -89,6 +95,16 @@ def test_tags_open_a_way_by_mode_and_direction(route, tags, walking, cycling, dr
         ("barrier=bollard", "driving", 700),
         ("barrier=bollard", "cycling", 300),
         ("barrier=gate", "driving", 300),
+        ("barrier=planter", "driving", 700),
+        ("barrier=kissing_gate", "driving", 700),
+        ("barrier=kissing_gate", "cycling", 700),
+        ("barrier=kissing_gate", "walking", 300),
+        ("barrier=hedge", "walking", 700),
+        ("barrier=gate locked=yes", "walking", 700),
+        ("barrier=gate locked=yes foot=yes", "walking", 300),
+        ("barrier=kerb kerb=lowered", "driving", 300),
+        ("barrier=kerb kerb=raised", "driving", 700),
+        ("barrier=chain access=yes", "driving", 300),
         ("barrier=gate access=private", "walking", 700),
     ],
 )
@@ -136,6 +152,30 @@ def test_islands_have_their_own_routes_and_far_sensors_are_named(route):
     routes = route(nodes, [([1, 2], STREET), ([3, 4], STREET)], places)
     assert metres(routes) == {"ab": 400, "ba": 400, "cd": 700, "dc": 700}
     assert (routes.unsnapped, routes.unreachable_pairs) == (["007"], 16)
+
+
+def test_a_road_goes_on_across_the_antimeridian(route):
+    # OpenStreetMap ends a way at longitude 180, and goes on from another node at -180.
+    edge = 180 * METRES_PER_DEGREE
+    nodes = {1: (edge - 300, 0), 2: (edge, 0), 3: (-edge, 0), 4: (500 - edge, 0)}
+    found = route(nodes, [([1, 2], STREET), ([3, 4], STREET)], {"a": nodes[1], "b": nodes[4]})
+    assert metres(found) == {"ab": 800, "ba": 800}
+    [line] = found.drawing["lon"]
+    assert sorted(line) == pytest.approx([-179.9955, 179.9973], abs=1e-4)
+
+
+def test_the_drawing_keeps_corners_near_the_sensors_and_main_roads_first(route, monkeypatch):
+    nodes = {**BLOCK, 5: (200, 0), 6: (50_000, 0), 7: (50_400, 0)}
+    ways = [([1, 5, 2], "highway=primary"), WAY_ROUND, ([6, 7], STREET)]
+
+    def drawn():
+        lines = route(nodes, ways).drawing.rows()
+        return [(major, sorted((np.c_[lon, lat] * METRES_PER_DEGREE).round().tolist())) for lon, lat, major in lines]
+
+    main_road = (True, [[0, 0], [400, 0]])
+    assert drawn() == [main_road, (False, [[0, 0], [0, 100], [400, 0], [400, 100]])]
+    monkeypatch.setattr("odpipeline.mobility.road_drawing.MOST_POINTS", 5)
+    assert drawn() == [main_road]
 
 
 def test_one_sensor_has_no_pairs(route):
