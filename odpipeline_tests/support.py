@@ -17,9 +17,10 @@ from odpipeline.engine.execution import execute
 from odpipeline.engine.publishing import publish
 from odpipeline.engine.selection import monthly, needed_for
 from odpipeline.engine.staleness import MonthState
-from odpipeline.engine.workspace import WORKSPACE_VARIABLE, Workspace
+from odpipeline.engine.status import statuses
+from odpipeline.engine.workspace import WORKSPACE_VARIABLE
 from odpipeline.feedback.errors import PipelineError
-from odpipeline.steps.graph import steps_of
+from odpipeline.steps.graph import open_workspace
 
 CHECKOUT = Path(__file__).parents[1]
 SHARED_DATA = CHECKOUT.parent / "shared" / "data"
@@ -63,8 +64,8 @@ class City:
         return self
 
     def plan(self, until=None, month=None):
-        workspace = Workspace(self.root)
-        steps = steps_of(workspace.settings)
+        workspace = open_workspace(self.root)
+        steps = workspace.steps
         with workspace.scratch:
             state = MonthState(workspace, workspace.month(month or workspace.settings.first_month))
             return state.plan(needed_for(steps, [until] if until else monthly(steps)))
@@ -74,11 +75,15 @@ class City:
         return self.materialise(*self.plan(until, month), month=month, keep_fresh=True)
 
     def materialise(self, *names, month=None, overrides=None, keep_fresh=False):
-        workspace = Workspace(self.root, overrides)
+        workspace = open_workspace(self.root, overrides)
         chosen = workspace.month(month or workspace.settings.first_month)
         with workspace.scratch:
-            outcomes = {name: execute(workspace, chosen, name, "a-run", keep_fresh=keep_fresh) for name in names}
-            publish(workspace, chosen, finished=True)
+            try:
+                outcomes = {name: execute(workspace, chosen, name, "a-run", keep_fresh=keep_fresh) for name in names}
+            except PipelineError:
+                publish(workspace, chosen, finished=False)
+                raise
+            publish(workspace, chosen)
         return [name for name, outcome in outcomes.items() if not outcome.kept]
 
     def refusal(self, until=None, month=None):
@@ -86,8 +91,12 @@ class City:
             self.compute(until, month)
         return str(refused.value)
 
+    def statuses(self):
+        with open_workspace(self.root).read_only() as workspace:
+            return {status.month: status for status in statuses(workspace)}
+
     def facts(self, step, month=None):
-        workspace = Workspace(self.root)
+        workspace = open_workspace(self.root)
         return workspace.store(workspace.month(month or workspace.settings.first_month)).manifest(step).facts
 
     def cli(self, *arguments, typed=None):

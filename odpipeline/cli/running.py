@@ -7,17 +7,16 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from odpipeline.cli import results
-from odpipeline.cli.console import err, print_error, printable, showing_progress
-from odpipeline.engine import raw_rows
-from odpipeline.engine.execution import storage_faults_explained
-from odpipeline.engine.publishing import publish, refresh_catalogue
+from odpipeline.cli.console import err, out, print_error, printable, showing_progress
+from odpipeline.engine import publishing, raw_rows, status
+from odpipeline.engine.failures import storage_faults_explained
+from odpipeline.engine.kept_days import day_ranges
 from odpipeline.engine.selection import monthly, needed_for
 from odpipeline.engine.staleness import MonthState
 from odpipeline.engine.step import Step
 from odpipeline.engine.workspace import Workspace
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.spacetime.months import Month
-from odpipeline.steps.graph import steps_of
 from odpipeline.steps.shared.accounting import some_of
 
 if TYPE_CHECKING:
@@ -26,26 +25,26 @@ if TYPE_CHECKING:
 
 def run_months(workspace: Workspace, keys: Sequence[str], targets: Sequence[str] = (), *, force: bool = False) -> bool:
     """Whether every month succeeded. One that fails does not stop the others."""
-    steps = steps_of(workspace.settings)
-    wanted = needed_for(steps, targets or monthly(steps))
-    succeeded = True
+    wanted = needed_for(workspace.steps, targets or monthly(workspace.steps))
+    errors: list[str] = []
     with workspace.scratch, showing_progress(), storage_faults_explained(workspace), ExitStack() as opened:
         launcher = _launcher_on_demand(workspace, opened)
         if workspace.scratch.abandoned():
             launcher()  # opening it closes the runs that were killed
-        refresh_catalogue(workspace)
+        publishing.refresh_catalogue(workspace)
         months = named_months(workspace, keys) or _every_month(workspace)
-        for month in months:
-            try:
-                _run_month(workspace, month, wanted, launcher, force=force)
-            except PipelineError as error:
-                print_error(str(error) if month.key in str(error) else f"{month.key}: {error}")
-                succeeded = False
-        for file in [] if keys or not succeeded else workspace.raw_index.files():
-            if file.fault:
-                print_error(f"{file.name}: {file.fault}")
-                succeeded = False
-    return succeeded
+        with publishing.publishing_many(workspace, months):
+            for month in months:
+                try:
+                    _run_month(workspace, month, wanted, launcher, force=force, is_whole=not targets)
+                except PipelineError as error:
+                    errors.append(str(error) if month.key in str(error) else f"{month.key}: {error}")
+                    print_error(errors[-1])
+        for file in [] if keys else workspace.raw_index.files():
+            if file.fault and not any(f"{file.name}: {file.fault}" in error for error in errors):
+                errors.append(f"{file.name}: {file.fault}")
+                print_error(errors[-1])
+    return not errors
 
 
 def _launcher_on_demand(workspace: Workspace, opened: ExitStack) -> Callable[[], Launcher]:
@@ -59,32 +58,42 @@ def _launcher_on_demand(workspace: Workspace, opened: ExitStack) -> Callable[[],
 
 
 def _run_month(
-    workspace: Workspace, month: Month, steps: Sequence[Step], launcher: Callable[[], Launcher], *, force: bool
+    workspace: Workspace,
+    month: Month,
+    steps: Sequence[Step],
+    launcher: Callable[[], Launcher],
+    *,
+    force: bool,
+    is_whole: bool,
 ) -> None:
     with workspace.holding(month):
         state = MonthState(workspace, month, force=force)
+        status.refuse_what_cannot_run(state)
         stale = state.plan(steps)
-        if "detections" in stale:
-            raw_rows.files_with_rows(workspace, month)
         err.print(printable(f"{month.key}: {_situation(state, stale)}"), style="bold")
         if stale:
             launcher().materialise(month, list(stale), force=force)
+        publishing.publish(workspace, month, force=force)
+        _print_failed_checks(workspace, month)
+        if stale:
             results.print_month(workspace, month)
-        else:
-            publish(workspace, month, finished=False, catalogue_is_current=True)
+        if (kept := MonthState(workspace, month).kept) and kept.unused:
+            raise PipelineError(f"{month.key} lacks its new rows for {day_ranges(kept.unused)}, as said above.")
 
 
 def _situation(state: MonthState, stale: dict[str, list[str]]) -> str:
-    if state.is_purged and not stale:
-        return "up to date (purged)"
     first = next(iter(stale), "")
     words = f"running {len(stale)} assets, from {first}: {some_of(stale[first], 3)}" if stale else "up to date"
-    if not state.is_purged and state.raw_rows_are_gone:
-        words += (
-            f". Its detections are kept as they are, because raw files have gone ({some_of(state.gone_files, 3)}); "
-            "--force recomputes the month from the files that are left"
-        )
-    return words
+    return " ".join([f"{words}.", *status.notes(state)])
+
+
+def _print_failed_checks(workspace: Workspace, month: Month) -> None:
+    """They come before the results, and again on every run, since they say how far the results can be trusted."""
+    published = workspace.store(month).published()
+    for manifest in (published[name] for name in workspace.steps if name in published):
+        for name, finding in manifest.findings.items():
+            if not finding.passed:
+                out.print(printable(f"{month.key} failed the check {name}: {finding.description}"), style="bold yellow")
 
 
 def named_months(workspace: Workspace, keys: Sequence[str]) -> list[Month]:
@@ -95,6 +104,8 @@ def named_months(workspace: Workspace, keys: Sequence[str]) -> list[Month]:
         month, end = workspace.month(first), workspace.month(last or first)
         if month.key < settings.first_month:
             raise PipelineError(f"{month.key} is before first_month, which is {settings.first_month}.")
+        if settings.last_month and end.key > settings.last_month:
+            raise PipelineError(f"{end.key} is after last_month, which is {settings.last_month}.")
         if end.start > datetime.now(UTC):
             raise PipelineError(f"{end.key} has not begun.")
         if end < month:
@@ -106,9 +117,10 @@ def named_months(workspace: Workspace, keys: Sequence[str]) -> list[Month]:
 
 
 def _every_month(workspace: Workspace) -> list[Month]:
-    months = raw_rows.months_with_data(workspace)
-    if len(months) > 1 and months[-1].end > datetime.now(UTC) and months[-1] not in workspace.stored_months():
-        err.print(f"{months[-1].key}: not over yet. To run it as it stands, use --month {months.pop().key}.")
+    months = status.months_to_show(workspace)
+    for month in sorted(set(raw_rows.months_with_data(workspace)) - set(months)):
+        if month.end > datetime.now(UTC):
+            err.print(f"{month.key}: not over yet. To run it as it stands, use --month {month.key}.")
     if not months and not any(file.fault for file in workspace.raw_index.files()):
         raise PipelineError(f"There is no month to run: {raw_rows.no_rows_explained(workspace)}")
     return months

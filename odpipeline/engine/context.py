@@ -1,87 +1,84 @@
-"""One step at work on one month: what it may read, and where it writes."""
+"""A step or a product at work: what it may read, and where it writes."""
 
+import shutil
+from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
 import duckdb
 import polars as pl
 
-from odpipeline.engine.step import Check, Consulted, Step
+from odpipeline.engine.result import Result
+from odpipeline.engine.step import Check, Consulted, Product, Step
 from odpipeline.engine.workspace import Workspace
-from odpipeline.feedback.errors import PipelineError
 from odpipeline.feedback.progress import log
 from odpipeline.spacetime.months import Month
 from odpipeline.warehouse import durable
-from odpipeline.warehouse.manifest import CheckResult, Manifest, StoredFile
+from odpipeline.warehouse.manifest import CheckResult, Inputs, Manifest, StoredFile, fingerprint
 from odpipeline.warehouse.sql import spilling_database
 from odpipeline.warehouse.store import MonthStore, write_parquet
 from odpipeline.warehouse.table import Table
-from odpipeline.warehouse.validation import validated
+from odpipeline.warehouse.validation import CheckFailedError, validated
+
+__all__ = ["CheckFailedError", "ProductContext", "Result", "StepContext"]
 
 
-@dataclass(frozen=True)
-class Result:
-    """A step's stored result for one month."""
+class _Output:
+    """A new result in a folder of its own. The folder is removed if the `with` block fails."""
 
-    store: MonthStore
-    manifest: Manifest
-
-    @property
-    def facts(self) -> dict[str, Any]:
-        return self.manifest.facts
-
-    def paths(self, table: Table) -> list[Path]:
-        return self.store.paths(self.manifest, table)
-
-    def scan(self, table: Table) -> pl.LazyFrame:
-        return self.store.scan(self.manifest, table)
-
-    def read(self, table: Table, *columns: str) -> pl.DataFrame:
-        return self.scan(table).select(columns or pl.all()).collect()
-
-
-class StepContext:
-    def __init__(
-        self,
-        workspace: Workspace,
-        month: Month,
-        step: Step,
-        folder: Path,
-        upstream: Mapping[str, Result],
-        consulted: Mapping[Consulted, Result],
-    ) -> None:
-        self.workspace, self.settings, self.month, self.step = workspace, workspace.settings, month, step
-        self.upstream = upstream
-        self.consulted = consulted
+    def __init__(self, workspace: Workspace, store: MonthStore, maker: Step | Product) -> None:
+        self.workspace, self.settings = workspace, workspace.settings
         self.facts: dict[str, Any] = {}
         self.previews: dict[str, str] = {}
         self.remarks: dict[str, dict[str, Any]] = {}
         self.findings: dict[str, CheckResult] = {}
-        self._folder = folder
+        self._maker = maker
+        self._folder = store.new_folder(maker.name)
         self._parts: dict[str, tuple[str, int]] = {}
+        self._validated: dict[Table, Counter[str]] = {}
         self._writer = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         self._writer.shutdown()
+        if failure:
+            shutil.rmtree(self._folder)
 
     def write(self, table: Table, rows: pl.DataFrame) -> None:
         """Validates rows and adds them to a table, while the step goes on. Nobody sees them until it has succeeded."""
         self._finish_writing()
-        name = f"{table.name}-{sum(owner == table.name for owner, _ in self._parts.values()):04}.parquet"
-        self._parts[name] = (table.name, rows.height)
-        self._writing = self._writer.submit(lambda: write_parquet(validated(table, rows), self._folder / name))
+        path = self._new_part(table.name, rows.height)
+        self._writing = self._writer.submit(self._validate_and_write, table, rows, path)
+
+    def _validate_and_write(self, table: Table, rows: pl.DataFrame, path: Path) -> None:
+        write_parquet(validated(table, rows, self._validated.setdefault(table, Counter())), path)
+        durable.flush(path)
+        durable.known_digest(path)
+
+    def copy(self, result: Result, file: StoredFile) -> None:
+        """Takes a stored file into this result as it is."""
+        path = self._new_part(file.table, file.rows) if file.table else self.deliverable(file.name)
+        shutil.copyfile(result.store.path(result.manifest, file), path)
+
+    def _new_part(self, table: str, rows: int) -> Path:
+        name = f"{table}-{sum(owner == table for owner, _ in self._parts.values()):04}.parquet"
+        self._parts[name] = (table, rows)
+        return self._folder / name
 
     def _finish_writing(self) -> None:
         if self._writing:
             self._writing.result()
+
+    def tables_written(self) -> set[str]:
+        return {owner for owner, _ in self._parts.values()}
 
     def rows_written(self, table: Table) -> int:
         return sum(rows for owner, rows in self._parts.values() if owner == table.name)
@@ -101,25 +98,86 @@ class StepContext:
 
     def check(self, check: Check, passed: bool, description: str) -> None:
         if not passed and not check.warns:
-            raise PipelineError(f"{self.step.name} failed its check {check.name}, so nothing was stored: {description}")
+            raise CheckFailedError(
+                check.name, f"{self._maker.name} failed its check {check.name}, so nothing was stored: {description}"
+            )
         if not passed:
             log.warning("%s", description)
         self.findings[check.name] = CheckResult(passed=passed, description=description)
 
-    def stored_files(self) -> list[StoredFile]:
-        """Completes the step's files, giving each table it did not write an empty part, and puts them on the disk."""
-        for table in self.step.tables:
-            if not any(owner == table.name for owner, _ in self._parts.values()):
+    def finish(self, inputs: Inputs, run_id: str) -> Manifest:
+        """Puts the files on the disk and describes them. A table that was not written gets an empty part."""
+        for table in self._maker.tables:
+            if table.name not in self.tables_written():
                 self.write(table, table.from_rows([]))
         self._finish_writing()
+        files = self._stored_files()
+        timings = [table.name for table in self._maker.tables if table.measured]
+        return Manifest(
+            step=self._maker.name,
+            folder=self._folder.name,
+            version=fingerprint({file.name: file.digest for file in files if file.table not in timings}),
+            inputs=inputs,
+            files=files,
+            facts=self.facts,
+            previews=self.previews,
+            findings=self.findings | {table.schema_check: _found(tally) for table, tally in self._validated.items()},
+            remarks=self.remarks,
+            overrides=self.workspace.trial,
+            release=version("odpipeline"),
+            run_id=run_id,
+            computed_at=datetime.now(UTC),
+        )
+
+    def _stored_files(self) -> list[StoredFile]:
         files = []
         for path in sorted(self._folder.rglob("*")):
             durable.flush(path)
             if path.is_file():
                 name = path.relative_to(self._folder).as_posix()
                 owner, rows = self._parts.get(name, (None, 0))
-                size, digest = path.stat().st_size, durable.file_digest(path)
+                size, digest = path.stat().st_size, durable.known_digest(path)
                 files.append(StoredFile(name=name, size=size, digest=digest, table=owner, rows=rows))
         for folder in (self._folder, self._folder.parent):
             durable.flush(folder)
         return files
+
+
+def _found(tally: Counter[str]) -> CheckResult:
+    nulls = ", ".join(f"{rows:,} in {name.removeprefix('null ')}" for name, rows in tally.items() if name != "rows")
+    return CheckResult(passed=True, description=f"{tally['rows']:,} rows met the schema. Nulls: {nulls or 'none'}.")
+
+
+class StepContext(_Output):
+    """One step at work on one month."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        month: Month,
+        step: Step,
+        upstream: Mapping[str, Result],
+        consulted: Mapping[Consulted, Result],
+        earlier: Mapping[str, Result],
+        kept: Result | None,
+    ) -> None:
+        super().__init__(workspace, workspace.store(month), step)
+        self.month, self.step, self.upstream, self.consulted = month, step, upstream, consulted
+        self.earlier, self.kept = earlier, kept
+        """`kept` is the step's own stored result, if the month's rows are kept because the raw files lack them."""
+
+
+class ProductContext(_Output):
+    """One product at work on all published months."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        product: Product,
+        months: Mapping[str, Mapping[str, Result]],
+        products: Mapping[str, Result],
+    ) -> None:
+        super().__init__(workspace, workspace.product_store, product)
+        self.months = months
+        """By month, in order: those of the steps that it reads which the month has."""
+        self.products = products

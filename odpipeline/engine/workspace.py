@@ -2,22 +2,28 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import shutil
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property, lru_cache
+from functools import cached_property
+from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from odpipeline.engine.step import Pipeline, Product, Step
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.feedback.progress import log
 from odpipeline.settings.loading import SETTINGS_FILE, load_settings
+from odpipeline.settings.model import Settings
 from odpipeline.sources.files import find_files, shown
-from odpipeline.sources.raw_index import RawIndex, stamp_of
+from odpipeline.sources.raw_index import RawIndex
 from odpipeline.sources.small_tables import existing_files
 from odpipeline.spacetime.months import MONTH_PATTERN, Month
 from odpipeline.warehouse import durable
+from odpipeline.warehouse.manifest import Manifest
 from odpipeline.warehouse.scratch import Scratch
 from odpipeline.warehouse.store import MonthStore, check_format
 
@@ -25,15 +31,25 @@ WORKSPACE_VARIABLE = "ODPIPELINE_WORKSPACE"
 
 
 class Workspace:
-    def __init__(self, root: Path, overrides: Mapping[str, Any] | None = None, scratch: Scratch | None = None) -> None:
-        self.root = root.resolve()
-        self._as_written = load_settings(self.root / SETTINGS_FILE)
-        self.settings = load_settings(self.root / SETTINGS_FILE, overrides) if overrides else self._as_written
+    def __init__(
+        self,
+        root: Path,
+        pipeline: Pipeline | None = None,
+        overrides: Mapping[str, Any] | None = None,
+        scratch: Scratch | None = None,
+    ) -> None:
+        self.root, self.pipeline = root.resolve(), pipeline or import_module("odpipeline.steps.graph").PIPELINE
+        self.as_written = load_settings(self.root / SETTINGS_FILE)
+        self.settings = load_settings(self.root / SETTINGS_FILE, overrides) if overrides else self.as_written
         self.data = self.root / "data"
         self.warehouse = self.data / "warehouse"
         self.catalogue = self.data / "catalog.duckdb"
+        self.trials = self.data / "trials"
         self.dagster_home = self.root / "dagster_home"
         self.scratch = scratch or Scratch(self.data / ".scratch")
+        self.product_store = MonthStore(self.warehouse, "_all_months")
+        self.is_publishing_many = False
+        self._raw_index_file = self.warehouse / "raw_index.json"
         check_format(self.warehouse)
 
     @classmethod
@@ -42,15 +58,56 @@ class Workspace:
 
     def reloaded(self, overrides: Mapping[str, Any] | None = None) -> Workspace:
         """The workspace as it is now. It shares this one's scratch folder, and so the raw files parsed so far."""
-        return Workspace(self.root, overrides, self.scratch)
+        workspace = Workspace(self.root, self.pipeline, overrides, self.scratch)
+        workspace.is_publishing_many = self.is_publishing_many
+        return workspace
 
-    def overridden(self, keys: Sequence[str]) -> dict[str, Any]:
-        """Those of these settings that the run's overrides have changed."""
-        written = self._as_written.values(keys)
-        return {key: value for key, value in self.settings.values(keys).items() if written.get(key) != value}
+    @contextmanager
+    def read_only(self) -> Iterator[Workspace]:
+        """The workspace as it is now, for looking at. New raw files are indexed in a temporary folder elsewhere."""
+        with TemporaryDirectory(prefix="odpipeline-") as elsewhere, Scratch(Path(elsewhere)) as scratch:
+            view = Workspace(self.root, self.pipeline, scratch=scratch)
+            view._raw_index_file = Path(elsewhere, self._raw_index_file.name)
+            if self._raw_index_file.exists():
+                shutil.copyfile(self._raw_index_file, view._raw_index_file)
+            yield view
+
+    @cached_property
+    def steps(self) -> dict[str, Step]:
+        return self.pipeline.steps(self.settings)
+
+    @cached_property
+    def products(self) -> dict[str, Product]:
+        return self.pipeline.products(self.settings)
+
+    @cached_property
+    def source_step(self) -> Step:
+        """The step that stores a month's rows: the last to read the raw files."""
+        return [step for step in self.steps.values() if step.reads_raw][-1]
+
+    def source_manifest(self, month: Month) -> Manifest | None:
+        return self.store(month).manifest(self.source_step.name)
+
+    @cached_property
+    def trial(self) -> dict[str, Any]:
+        """The overrides that change some result. With any, the run is a trial, which is stored and shown apart."""
+        if self.settings is self.as_written:
+            return {}
+        tried, written = self._values(self.settings), self._values(self.as_written)
+        changed = {key: value for key, value in tried.items() if written.get(key) != value}
+        return changed or dict.fromkeys(sorted(written.keys() - tried.keys()))
+
+    def _values(self, settings: Settings) -> dict[str, Any]:
+        return settings.values(
+            sorted({key for step in self.pipeline.steps(settings).values() for key in step.settings})
+        )
 
     def store(self, month: Month) -> MonthStore:
-        return MonthStore(self.warehouse, month.key)
+        return MonthStore(self.warehouse, month.key, self.trial)
+
+    def delivered(self, month: Month) -> Path:
+        """The folder that holds the month's reports/ and exports/, and the catalogue."""
+        return self.trials / month.key if self.trial else self.data
 
     def stored_months(self) -> list[Month]:
         keys = sorted(folder.name for folder in self.warehouse.glob("*/"))
@@ -63,15 +120,24 @@ class Workspace:
 
     def raw_index_as_saved(self) -> RawIndex:
         settings = self.settings
-        saved_at = self.warehouse / "raw_index.json"
+        saved_at = self._raw_index_file
         return RawIndex(self._raw_paths(), settings.source, settings.timezone, saved_at, self.scratch.folder)
 
     def _raw_paths(self) -> dict[str, Path]:
         """The source's pattern may also match the other tables, or our own output."""
         settings = self.settings
-        others = [table.path for table in (settings.sensors, settings.routes, *settings.variables.values()) if table]
+        others = [
+            table.path
+            for table in (
+                settings.sensors,
+                settings.routes,
+                getattr(settings, "zones", None),
+                *settings.variables.values(),
+            )
+            if table
+        ]
         described = {self.root / path for path in others}
-        ours = {self.warehouse, self.data / "exports", self.dagster_home}
+        ours = {self.warehouse, self.data / "exports", self.trials, self.dagster_home}
         found = find_files(self.root, settings.source.path)
         return {
             shown(path, self.root): path for path in found if path not in described and ours.isdisjoint(path.parents)
@@ -84,7 +150,7 @@ class Workspace:
         return index
 
     def digests(self, pattern: str) -> dict[str, str]:
-        return {shown(path, self.root): _digest(path, stamp_of(path)) for path in existing_files(self.root, pattern)}
+        return {shown(path, self.root): durable.known_digest(path) for path in existing_files(self.root, pattern)}
 
     def lock(self, name: str) -> FileLock:
         """A lock across processes, which a thread may take again, and which ends with its process."""
@@ -104,8 +170,3 @@ class Workspace:
             yield
         finally:
             lock.release()
-
-
-@lru_cache(maxsize=1024)
-def _digest(path: Path, _stamp: tuple[int, int, int]) -> str:
-    return durable.file_digest(path)

@@ -6,6 +6,7 @@ import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 
@@ -47,3 +48,26 @@ def write_text(path: Path, text: str) -> None:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def known_digest(path: Path) -> str:
+    """The file's digest. It is read again only if it was written to since this process last did so."""
+    return _digest_at(path, stamp_of(path))
+
+
+@lru_cache(maxsize=4096)
+def _digest_at(path: Path, _stamp: tuple[int, ...]) -> str:
+    return file_digest(path)
+
+
+def stamp_of(path: Path) -> tuple[int, ...]:
+    """Changes whenever the file is written to or replaced."""
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def size_of(path: Path | str) -> int | None:
+    try:
+        return os.stat(path).st_size  # noqa: PTH116  (making a Path costs more than the call)
+    except FileNotFoundError, NotADirectoryError:
+        return None

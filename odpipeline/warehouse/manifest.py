@@ -17,6 +17,7 @@ class Inputs(BaseModel):
     """Everything that a partition's contents depend on."""
 
     code: str
+    versions: dict[str, str] = {}
     settings: dict[str, Any] = {}
     files: dict[str, str] = {}
     upstream: dict[str, str] = {}
@@ -29,6 +30,7 @@ class Inputs(BaseModel):
     def entries(self) -> Iterator[tuple[str, str, str]]:
         """(kind, name, value) for every input."""
         yield "code", "revision", self.code
+        yield from (("code", name, version) for name, version in self.versions.items())
         yield from (("setting", key, json.dumps(value, ensure_ascii=False)) for key, value in self.settings.items())
         for kind, versions in (("file", self.files), ("upstream", self.upstream), ("consulted", self.consulted)):
             yield from ((kind, name, version) for name, version in versions.items())
@@ -61,9 +63,16 @@ class Manifest(BaseModel):
     remarks: dict[str, dict[str, Any]]
     """Facts about other steps, by step."""
     overrides: dict[str, Any]
+    """Those of the trial that computed it."""
+    days: dict[str, float] = {}
+    """The most that it has held on each local day, if its step protects its days."""
     release: str
     run_id: str
     computed_at: datetime
+
+    @property
+    def deliverables(self) -> list[StoredFile]:
+        return [file for file in self.files if file.table is None]
 
     def rows(self, table: str) -> int:
         return sum(file.rows for file in self.files if file.table == table)
@@ -75,7 +84,7 @@ def ancestry(manifests: Mapping[str, Manifest], steps: list[str]) -> dict[str, M
 
     def visit(step: str) -> None:
         if step not in found:
-            for upstream in manifests[step].inputs.upstream:
+            for upstream in (name for name in manifests[step].inputs.upstream if name in manifests):
                 visit(upstream)
             found[step] = manifests[step]
 

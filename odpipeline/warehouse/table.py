@@ -15,6 +15,8 @@ class Column:
     at_least: float | None = None
     at_most: float | None = None
     one_of: tuple[str, ...] = ()
+    older: str | float | None = None
+    """Its value in rows that were stored before it existed."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,16 @@ class Table:
     @property
     def schema(self) -> pl.Schema:
         return pl.Schema({column.name: column.dtype for column in self.columns})
+
+    @property
+    def schema_check(self) -> str:
+        return f"{self.name}_schema"
+
+    def with_every_column(self, rows: pl.LazyFrame) -> pl.LazyFrame:
+        """Adds the columns that rows stored by an earlier release lack."""
+        stored = rows.collect_schema()
+        added = {one.name: pl.lit(one.older, one.dtype) for one in self.columns if one.name not in stored}
+        return rows.with_columns(**added) if added else rows
 
     def from_rows(self, rows: list[dict[str, Any]]) -> pl.DataFrame:
         return pl.DataFrame(rows, schema=self.schema)

@@ -1,5 +1,6 @@
 """Checks rows against a table's Pandera schema before they are written."""
 
+from collections import Counter
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -12,8 +13,14 @@ if TYPE_CHECKING:
     from pandera.polars import DataFrameSchema
 
 
-def validated(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
-    """The table's columns of `rows`, in its order and types. Pandera checks values only on eager frames."""
+class CheckFailedError(PipelineError):
+    def __init__(self, check: str, message: str) -> None:
+        super().__init__(message)
+        self.check = check
+
+
+def validated(table: Table, rows: pl.DataFrame, tally: Counter[str] | None = None) -> pl.DataFrame:
+    """The table's columns of `rows`, in its order and types. `tally` counts the rows checked, and their nulls."""
     # Importing Pandera takes a third of a second, which a run with nothing to do should not pay.
     from pandera.errors import SchemaError
 
@@ -21,9 +28,11 @@ def validated(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
     try:
         pandera_schema(table).validate(typed)
     except SchemaError as error:
-        raise PipelineError(
-            f"The table {table.name} does not meet its schema, so it was not written: {error}"
+        raise CheckFailedError(
+            table.schema_check, f"The table {table.name} does not meet its schema, so it was not written: {error}"
         ) from None
+    if tally is not None:
+        tally.update(rows=typed.height, **{f"null {one.name}": one.null_count() for one in typed if one.has_nulls()})
     return typed
 
 

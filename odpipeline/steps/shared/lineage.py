@@ -13,8 +13,9 @@ from odpipeline.warehouse import durable
 from odpipeline.warehouse.manifest import Manifest, ancestry, differences
 from odpipeline.warehouse.parquet import scan_parquet
 from odpipeline.warehouse.store import MonthStore, write_parquet
+from odpipeline.warehouse.table import Table
 from odpipeline.warehouse.tables.enrichment import DECISION_RECORD, EPOCH_DECISIONS
-from odpipeline.warehouse.tables.provenance import DECISION_HISTORY
+from odpipeline.warehouse.tables.provenance import DECISION_HISTORY, EPOCH_LINEAGE, LINEAGE, PROVENANCE_TABLES
 from odpipeline.warehouse.validation import validated
 
 
@@ -65,16 +66,19 @@ def read_history(store: MonthStore) -> pl.DataFrame:
             revisions.append(scan_parquet(path).collect())
         except pl.exceptions.ComputeError:
             continue  # a damaged revision must not hide the others
-    return pl.concat(revisions)
+    return pl.concat(revisions, how="diagonal_relaxed")
 
 
 def extend_history(store: MonthStore, manifests: Mapping[str, Manifest]) -> None:
     """Adds the current decision record, unless it and its inputs are those of the latest revision."""
+    if DECISIONS not in manifests or not store.is_whole(manifests[DECISIONS]):
+        return
     record = store.scan(manifests[DECISIONS], DECISION_RECORD).collect()
     inputs = {f"outcome of {name}": outcome for name, outcome in record.select("candidate", "outcome").iter_rows()}
     for step, source in ancestry(manifests, [DECISIONS]).items():
         inputs[f"code of {step}"] = source.inputs.code
         inputs |= {key: value for key, value in source.inputs.flat().items() if key.startswith(("file ", "setting "))}
+        inputs |= {f"code of {name}": version for name, version in source.inputs.versions.items()}
     history = read_history(store)
     changes = differences(json.loads(history["inputs"][-1]), inputs) if history.height else []
     if history.height and not changes:
@@ -89,3 +93,13 @@ def extend_history(store: MonthStore, manifests: Mapping[str, Manifest]) -> None
     )
     with durable.replacing(store.history / f"{revision:06}.parquet") as unfinished:
         write_parquet(validated(DECISION_HISTORY, rows), unfinished)
+
+
+def provenance_tables(published: Mapping[MonthStore, Mapping[str, Manifest]]) -> dict[Table, pl.DataFrame]:
+    by_table = {table: [pl.DataFrame(schema={"month": pl.String, **table.schema})] for table in PROVENANCE_TABLES}
+    for store, manifests in published.items():
+        epochs = [epoch | {"files": list(epoch["files"])} for epoch in epoch_lineages(manifests)]
+        frames = (LINEAGE.from_rows(input_rows(manifests)), EPOCH_LINEAGE.from_rows(epochs), read_history(store))
+        for months, frame in zip(by_table.values(), frames, strict=True):
+            months.append(frame.with_columns(month=pl.lit(store.month)))
+    return {table: pl.concat(months, how="diagonal_relaxed") for table, months in by_table.items()}

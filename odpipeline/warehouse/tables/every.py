@@ -1,13 +1,14 @@
 """Everything that the catalogue presents, whether or not a workspace has rows for it."""
 
 from odpipeline.warehouse.table import Table
-from odpipeline.warehouse.tables import enrichment, evidence, mobility, profiles, studies
+from odpipeline.warehouse.tables import enrichment, evidence, mobility, patterns, profiles, studies
 
-STORED_TABLES = [
-    table
-    for module in (mobility, enrichment, evidence, studies, profiles)
-    for table in vars(module).values()
-    if isinstance(table, Table)
-]
+_MODULES = (mobility, patterns, enrichment, evidence, studies, profiles)
+_BY_NAME: dict[str, Table] = {}
+for _table in (value for module in _MODULES for value in vars(module).values() if isinstance(value, Table)):
+    _BY_NAME.setdefault(_table.name, _table)
+
+STORED_TABLES = list(_BY_NAME.values())
+"""Of a table that comes in several forms, the first."""
 
 VIEWS = {"decisions": evidence.DECISIONS_VIEW}
