@@ -84,7 +84,7 @@ def refuse_what_cannot_run(state: MonthState) -> None:
         if lost := sorted({*store.lost_records(), *broken} - rebuildable):
             raise PipelineError(
                 f"{key} was purged, and its stored {', '.join(lost)} cannot be read. Nothing was deleted. Restore "
-                f"{store.folder} from a backup, or put the raw files back and use `odpipeline run --month {key} --force`."
+                f"{store.folder} from a backup, or, with the raw files, use `odpipeline run --month {key} --force`."
             )
     elif not state.kept:
         try:

@@ -122,7 +122,7 @@ def _create(database: duckdb.DuckDBPyConnection, kind: str, table: Table, stored
 
 
 def _retire(path: Path, viewed_next: set[str]) -> None:
-    """Gets ready for the swap. Whichever file a crash leaves, the record then keeps its folders and asks for a rebuild."""
+    """Prepares the swap. Whichever file a crash leaves, its folders are kept, and the next run rebuilds it."""
     viewed = _built(path).viewed
     if path.exists() and _is_open(path):
         held = path.with_name(f".{path.stem}-{uuid.uuid4().hex[:8]}.held")

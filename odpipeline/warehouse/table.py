@@ -1,6 +1,7 @@
 """One description of a table, which drives its schema, its check, its documentation and its place in the catalogue."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -31,7 +32,7 @@ class Table:
     """It holds timings, which differ from run to run and so do not count towards a data version."""
     catalogue_select: str = "SELECT * FROM stored"
 
-    @property
+    @cached_property
     def schema(self) -> pl.Schema:
         return pl.Schema({column.name: column.dtype for column in self.columns})
 
@@ -40,10 +41,20 @@ class Table:
         return f"{self.name}_schema"
 
     def with_every_column(self, rows: pl.LazyFrame) -> pl.LazyFrame:
-        """Adds the columns that rows stored by an earlier release lack."""
+        """Adds the columns that rows stored by an earlier release lack.
+
+        A stored column whose name now stands for another kind of value is kept as `earlier_NAME`.
+        """
         stored = rows.collect_schema()
-        added = {one.name: pl.lit(one.older, one.dtype) for one in self.columns if one.name not in stored}
-        return rows.with_columns(**added) if added else rows
+        if stored == self.schema:
+            return rows
+        reused = {
+            name: f"earlier_{name}"
+            for name, dtype in self.schema.items()
+            if stored.get(name, dtype) != dtype and not (dtype.is_numeric() and stored[name].is_numeric())
+        }
+        added = [one for one in self.columns if one.name not in stored or one.name in reused]
+        return rows.rename(reused).with_columns(pl.lit(one.older, one.dtype).alias(one.name) for one in added)
 
     def from_rows(self, rows: list[dict[str, Any]]) -> pl.DataFrame:
         return pl.DataFrame(rows, schema=self.schema)

@@ -3,7 +3,7 @@
 from odpipeline.warehouse.table import Table
 from odpipeline.warehouse.tables import enrichment, evidence, mobility, patterns, profiles, studies
 
-_MODULES = (mobility, patterns, enrichment, evidence, studies, profiles)
+_MODULES = (mobility, enrichment, evidence, studies, profiles, patterns)
 _BY_NAME: dict[str, Table] = {}
 for _table in (value for module in _MODULES for value in vars(module).values() if isinstance(value, Table)):
     _BY_NAME.setdefault(_table.name, _table)
