@@ -1,12 +1,11 @@
-"""How busy each sensor was on each day, and which days it went silent."""
+"""How busy each sensor was on each day, and on which days it was silent."""
 
 import numpy as np
 import polars as pl
 
-from odpipeline.sources.sensors import sensor_codes
 from odpipeline.spacetime.months import QUARTER_HOUR_US, Month
 
-_ROWS_ON_A_USUAL_DAY = 20
+BUSY_ROWS_A_DAY = 20
 
 
 class Activity:
@@ -15,22 +14,27 @@ class Activity:
         self._start_us = int(month.start.timestamp()) * 1_000_000
         dates = month.quarter_hours(15)["local_start"].dt.date()
         self._days = dates.unique().sort()
-        self._day_of_quarter = dates.dt.day().to_numpy().astype(np.int64) - 1
-        self._rows = np.zeros(len(sensors) * len(self._days), dtype=np.int64)
+        self._day_of_quarter = dates.dt.day().to_numpy().astype(np.int32) - 1
 
-    def add(self, sensors: pl.Series, instants: pl.Series) -> None:
-        codes = sensor_codes(sensors, self._sensors).to_numpy().astype(np.int64)
-        days = self._day_of_quarter[(instants.dt.epoch().to_numpy() - self._start_us) // QUARTER_HOUR_US]
-        self._rows += np.bincount(codes * len(self._days) + days, minlength=len(self._rows))
+    def at_sensors(self, codes: np.ndarray, time_us: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        """Totals by sensor and day. Those of several batches add up."""
+        days = self._day_of_quarter[(time_us - self._start_us) // QUARTER_HOUR_US]
+        cells = codes.astype(np.int64) * len(self._days) + days
+        return np.bincount(cells, weights, minlength=len(self._sensors) * len(self._days))
 
-    def sensor_days(self) -> pl.DataFrame:
+    def at_both_ends(self, pair: np.ndarray, time_us: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        origin, destination = np.divmod(pair, len(self._sensors))
+        return self.at_sensors(origin, time_us, weights) + self.at_sensors(destination, time_us, weights)
+
+    def sensor_days(self, totals: np.ndarray) -> pl.DataFrame:
         rows = pl.col("rows")
         grid = self._sensors.to_frame("sensor").join(
             self._days.to_frame("day"), how="cross", maintain_order="left_right"
         )
-        usual = rows.filter(rows > 0).median().over("sensor")
+        is_busy = rows.filter(rows > 0).median().over("sensor") >= BUSY_ROWS_A_DAY
+        has_started, day_has_data = rows.cum_sum().over("sensor") > 0, rows.sum().over("day") > 0
         return (
-            grid.with_columns(rows=self._rows)
+            grid.with_columns(rows=np.ceil(totals.round(6)))
             .filter(rows.sum().over("sensor") > 0)
-            .with_columns(silent=(rows == 0) & (usual >= _ROWS_ON_A_USUAL_DAY))
+            .with_columns(silent=(rows == 0) & is_busy & has_started & day_has_data)
         )

@@ -1,134 +1,150 @@
 """Turns detections into transitions.
 
-A move is two consecutive sightings of a device at different sensors. Each move that departs in the month becomes a
-transition, or is left out under the first reason that applies.
+A move is two consecutive sightings of a device at different sensors, or a tap in and a tap out. Each move that departs
+in the month becomes a transition, or is left out under the first reason that applies.
 """
 
 from collections import Counter
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
-from numba import njit
 
+from odpipeline.mobility import sightings
+from odpipeline.mobility.judged import Judged, lost_pairs
 from odpipeline.settings.movement import Transitions
 from odpipeline.sources.sensors import sensor_codes
-from odpipeline.spacetime.geography import distance_m
+from odpipeline.spacetime.geography import EARTH_RADIUS_M, distance_m
+from odpipeline.spacetime.months import INSTANT
+
+_RANGES_BETWEEN_NEIGHBOURS = 4
 
 
-class Judged(NamedTuple):
-    transitions: pl.DataFrame
-    moves: int
-    dropped: Counter[str]
+@dataclass(frozen=True)
+class Moves:
+    """Arrays with an item for each move, in order of device and time. Sensors are codes, and times microseconds."""
+
+    device: np.ndarray
+    origin: np.ndarray
+    destination: np.ndarray
+    departed: np.ndarray
+    arrived: np.ndarray
+    too_fast: np.ndarray
+    flaws: dict[str, np.ndarray]
+    """The reasons, other than speed, that apply to each."""
+
+    @cached_property
+    def seconds(self) -> np.ndarray:
+        return (self.arrived - self.departed) / 1e6
+
+    def of_devices_too_fast(self) -> np.ndarray:
+        """Marks every move of the devices that have one that is too fast."""
+        return _of_devices_with(self.device, self.too_fast, 1)
 
 
-def detection_transitions(
-    detections: pl.DataFrame, sensors: pl.DataFrame, rules: Transitions, max_minutes: float
-) -> Judged:
-    """`detections` holds whole devices, sorted by device, time and sensor."""
-    device = detections["device"].to_numpy()
-    time = detections["seen_at"].dt.epoch().to_numpy()
-    sensor = sensor_codes(detections["sensor"], sensors["sensor"]).to_numpy().astype(np.int32)
-    _order_simultaneous(device, time, sensor)
-    in_flicker = _flicker(device, time, sensor, round(rules.scan_window_s * 1e6))
+@dataclass(frozen=True)
+class MoveRules:
+    sensors: pl.DataFrame
+    """sensor, lat, lon, and the `place` that stands for it in transitions: itself, or its zone."""
+    rules: Transitions
+    max_minutes: float
 
-    leaves = (device[1:] == device[:-1]) & (sensor[1:] != sensor[:-1]) & detections["in_month"].to_numpy()[:-1]
-    departure = np.flatnonzero(leaves)
-    origin, destination = sensor[departure], sensor[departure + 1]
-    seconds = (time[departure + 1] - time[departure]) / 1e6
-    impossible = _impossible(origin, destination, seconds, sensors, rules)
-    reasons = {
-        "shared_identifier": _of_shared_identifier(device[departure], impossible, rules),
-        "impossible_speed": impossible & (seconds > 0),
-        "flicker": in_flicker[departure],
-        "no_direction": (seconds == 0) | _returns_from_tie(departure, device, time, sensor),
-        "too_long": seconds > max_minutes * 60,
-    }
-    kept = np.ones(len(departure), dtype=bool)
-    dropped: Counter[str] = Counter()
-    for reason, applies in reasons.items():
-        dropped[reason] = int(np.count_nonzero(applies & kept))
-        kept &= ~applies
+    def moves(self, detections: pl.DataFrame) -> Moves:
+        """`detections` holds whole devices, sorted by device and time."""
+        device, time = detections["device"].to_numpy(), detections["seen_at"].dt.epoch().to_numpy()
+        sensor = sensor_codes(detections["sensor"], self.sensors["sensor"]).to_numpy().astype(np.int32)
+        entry = detections["entry"].to_numpy() if detections["entry"].count() else None
+        if entry is None:
+            sightings.order_simultaneous(device, time, sensor)
+        leaves = sensor[1:] != sensor[:-1]
+        if entry is not None:
+            leaves |= entry[:-1] & ~entry[1:]
+        row = np.flatnonzero(leaves & (device[1:] == device[:-1]) & detections["in_month"].to_numpy()[:-1])
+        moves = Moves(device[row], sensor[row], sensor[1:][row], time[row], time[1:][row], np.empty(0), {})
+        if entry is None:
+            flaws = {
+                "fixed_device": self._of_fixed_devices(moves),
+                "flicker": sightings.flicker(device, time, sensor, round(self.rules.scan_window_s * 1e6))[row],
+                "no_direction": (moves.seconds == 0) | _returns_from_tie(device, time, sensor)[row],
+            }
+        else:
+            flaws = {"between_journeys": ~entry[row] & entry[1:][row], "unmatched_tap": entry[row] == entry[1:][row]}
+        return replace(moves, too_fast=self._too_fast(moves), flaws=flaws)
 
-    departure = departure[kept]
-    transitions = {
-        "device": device[departure],
-        "origin": sensors["sensor"].gather(origin[kept]),
-        "destination": sensors["sensor"].gather(destination[kept]),
-        "departed_at": detections["seen_at"].gather(departure),
-        "arrived_at": detections["seen_at"].gather(departure + 1),
-        "duration_s": seconds[kept],
-    }
-    return Judged(pl.DataFrame(transitions), len(kept), dropped)
+    def judge(self, moves: Moves, chosen: np.ndarray, impossible: np.ndarray, suspicious: np.ndarray) -> Judged:
+        """Judges the `chosen` moves. The `suspicious` ones are the impossible ones that count against their device."""
+        round_trip = self._place_codes[moves.origin] == self._place_codes[moves.destination]
+        reasons = {
+            "shared_identifier": _of_devices_with(moves.device, suspicious, self.rules.shared_after_moves),
+            "impossible_speed": impossible & (moves.seconds > 0),
+            **moves.flaws,
+            "round_trip": round_trip & (not self.rules.keep_round_trips),
+            "too_long": moves.seconds > self.max_minutes * 60,
+        }
+        kept, dropped = chosen.copy(), Counter[str]()
+        for reason, applies in reasons.items():
+            applies = applies & kept
+            dropped[reason] = int(np.count_nonzero(applies))
+            kept ^= applies
+        lost = {"too_long": lost_pairs(moves.origin[applies], moves.destination[applies])}
+        round_trips = dropped.pop("round_trip")
+        dropped["no_direction"] += round_trips
+
+        row = np.flatnonzero(kept)
+        seconds = pl.Series(moves.seconds[row])
+        transitions = {
+            "device": moves.device[row],
+            "origin": self.sensors["place"].gather(moves.origin[row]),
+            "destination": self.sensors["place"].gather(moves.destination[row]),
+            "departed_at": pl.Series(moves.departed[row]).cast(INSTANT),
+            "arrived_at": pl.Series(moves.arrived[row]).cast(INSTANT),
+            "duration_s": seconds if seconds.min() else seconds.replace(0, None),
+        }
+        return Judged(pl.DataFrame(transitions), int(np.count_nonzero(chosen)), dropped, round_trips, lost)
+
+    def metres(self, origin: np.ndarray, destination: np.ndarray) -> np.ndarray:
+        lat, lon = self._degrees
+        return distance_m(lat[origin], lon[origin], lat[destination], lon[destination])
+
+    @cached_property
+    def _degrees(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.sensors["lat"].to_numpy(), self.sensors["lon"].to_numpy()
+
+    @cached_property
+    def _place_codes(self) -> np.ndarray:
+        return self.sensors["place"].rank("dense").fill_null(0).to_numpy()
+
+    def _too_fast(self, moves: Moves) -> np.ndarray:
+        """Too fast even from the edge of one sensor's range to the other's, with a scan window to spare."""
+        rules, (lat, lon) = self.rules, self._degrees
+        reach_m = 2 * rules.sensor_range_m + rules.max_speed_kmh / 3.6 * (moves.seconds + rules.scan_window_s)
+        # No move is longer than the way through the centre, which spares most of them the trigonometry.
+        from_centre_m = distance_m(lat, lon, np.median(lat), np.median(lon))
+        quick = np.flatnonzero(reach_m < from_centre_m[moves.origin] + from_centre_m[moves.destination])
+        too_fast = np.zeros(len(reach_m), dtype=bool)
+        too_fast[quick] = self.metres(moves.origin[quick], moves.destination[quick]) > reach_m[quick]
+        return too_fast
+
+    def _of_fixed_devices(self, moves: Moves) -> np.ndarray:
+        lat, lon = np.radians(self._degrees)
+        points_m = EARTH_RADIUS_M * np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+        neighbours_m = float(_RANGES_BETWEEN_NEIGHBOURS * self.rules.sensor_range_m)
+        least_us = self.rules.fixed_after_hours * 3.6e9
+        return sightings.of_fixed_devices(
+            moves.device, moves.origin, moves.destination, moves.arrived, points_m, neighbours_m, least_us
+        )
 
 
-def _impossible(
-    origin: np.ndarray, destination: np.ndarray, seconds: np.ndarray, sensors: pl.DataFrame, rules: Transitions
-) -> np.ndarray:
-    """Too fast even from the edge of one sensor's range to the other's, with a scan window to spare."""
-    lat, lon = sensors["lat"].to_numpy(), sensors["lon"].to_numpy()
-    reach_m = 2 * rules.sensor_range_m + rules.max_speed_kmh / 3.6 * (seconds + rules.scan_window_s)
-    # No two sensors are further apart than this, which spares most moves the trigonometry.
-    span_m = 2 * distance_m(lat, lon, lat[len(lat) // 2], lon[len(lon) // 2]).max()
-    quick = np.flatnonzero(reach_m < span_m)
-    impossible = np.zeros(len(seconds), dtype=bool)
-    start, end = origin[quick], destination[quick]
-    impossible[quick] = distance_m(lat[start], lon[start], lat[end], lon[end]) > reach_m[quick]
-    return impossible
+def _returns_from_tie(device: np.ndarray, time: np.ndarray, sensor: np.ndarray) -> np.ndarray:
+    """Marks a step to a sensor that also saw the device at the instant it left: it may never have been elsewhere."""
+    returns = np.zeros(len(device), dtype=bool)
+    returns[1:-1] = (device[:-2] == device[1:-1]) & (time[:-2] == time[1:-1]) & (sensor[:-2] == sensor[2:])
+    return returns
 
 
-def _returns_from_tie(departure: np.ndarray, device: np.ndarray, time: np.ndarray, sensor: np.ndarray) -> np.ndarray:
-    """Moves to a sensor that also saw the device at the instant it left: it may never have been elsewhere."""
-    before = np.maximum(departure - 1, 0)
-    tied = (device[before] == device[departure]) & (time[before] == time[departure])
-    return tied & (sensor[before] == sensor[departure + 1])
-
-
-def _of_shared_identifier(device: np.ndarray, impossible: np.ndarray, rules: Transitions) -> np.ndarray:
-    if not impossible.any():
-        return impossible
+def _of_devices_with(device: np.ndarray, marked: np.ndarray, at_least: int) -> np.ndarray:
+    if not marked.any():
+        return marked
     device = device - device[0]
-    return (np.bincount(device, weights=impossible) >= rules.shared_after_moves)[device]
-
-
-@njit(cache=True, nogil=True)
-def _order_simultaneous(device: np.ndarray, time: np.ndarray, sensor: np.ndarray) -> None:
-    """Among sightings with one timestamp, puts the sensor just left first and the sensor seen next last.
-
-    Otherwise the order of sensor ids would invent a transition on either side of the tie.
-    """
-    first = 0
-    while first < len(device):
-        last = first
-        while last + 1 < len(device) and device[last + 1] == device[first] and time[last + 1] == time[first]:
-            last += 1
-        free = first
-        if last > first and first > 0 and device[first - 1] == device[first]:
-            for row in range(first, last + 1):
-                if sensor[row] == sensor[first - 1]:
-                    sensor[row], sensor[first] = sensor[first], sensor[row]
-                    free = first + 1
-                    break
-        if last > first and last + 1 < len(device) and device[last + 1] == device[last]:
-            for row in range(free, last):
-                if sensor[row] == sensor[last + 1]:
-                    sensor[row], sensor[last] = sensor[last], sensor[row]
-                    break
-        first = last + 1
-
-
-@njit(cache=True, nogil=True)
-def _flicker(device: np.ndarray, time: np.ndarray, sensor: np.ndarray, window: int) -> np.ndarray:
-    """Marks each step to the next sighting that lies between two sightings at one sensor within the window."""
-    in_flicker = np.zeros(len(device), dtype=np.bool_)
-    row = 0
-    while row < len(device) - 1:
-        back = row + 1
-        while back < len(device) and device[back] == device[row] and time[back] - time[row] <= window:
-            if sensor[back] == sensor[row]:
-                in_flicker[row:back] = True
-                row = back - 1
-                break
-            back += 1
-        row += 1
-    return in_flicker
+    return (np.bincount(device[marked], minlength=device[-1] + 1) >= at_least)[device]

@@ -1,79 +1,96 @@
 """Counts transitions into non-empty cells. Nothing here is the size of sensors x sensors x slots."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
-import duckdb
 import numpy as np
 import polars as pl
 
+from odpipeline.mobility.batches import Bucketed, run_starts, sort_order, tick_of
+from odpipeline.sources.sensors import sensor_codes
 from odpipeline.spacetime.months import QUARTER_HOUR_US, Month
-from odpipeline.warehouse.sql import whole_groups
 from odpipeline.warehouse.tables.mobility import CUT_COLUMNS, DAY_CUTS
 
 
-def tensor_cells(
-    database: duckdb.DuckDBPyConnection, transitions: str, month: Month, sensors: pl.Series, slot_minutes: int
-) -> Iterator[pl.DataFrame]:
-    """The cells in order, in batches of whole pairs. `sensors` is sorted."""
-    database.register("codes", sensors.to_frame("sensor").with_row_index("code"))
-    database.register("quarters", month.quarter_hours(slot_minutes).select("quarter", pl.col("slot").cast(pl.UInt16)))
-    result = database.sql(
-        f"""SELECT origins.code * {len(sensors)}::UINTEGER + destinations.code AS pair, slot, duration_s, device
-            FROM {transitions}
-            JOIN codes origins ON origins.sensor = origin
-            JOIN codes destinations ON destinations.sensor = destination
-            JOIN quarters ON quarter = (epoch_us(departed_at) - epoch_us($start::TIMESTAMPTZ)) // {QUARTER_HOUR_US}
-            ORDER BY pair, slot, duration_s""",
-        params={"start": month.start},
-    )
-    slots = month.slots(slot_minutes)
-    cells_so_far = 0
-    for batch in whole_groups(result, "pair"):
-        cells = _cells(batch, sensors, slots).with_row_index("cell_id", offset=cells_so_far)
-        cells_so_far += cells.height
-        yield cells
+@dataclass(frozen=True)
+class Tensor:
+    month: Month
+    sensors: pl.Series
+    """Sorted."""
+    slot_minutes: int
 
+    def keyed(self, rows: pl.DataFrame) -> Bucketed:
+        """Replaces origin, destination and departed_at by a pair and a slot."""
+        origin, destination = (sensor_codes(rows[end], self.sensors).to_numpy() for end in ("origin", "destination"))
+        into_month = rows["departed_at"].dt.epoch().to_numpy() - int(self.month.start.timestamp()) * 1_000_000
+        keyed = rows.drop("origin", "destination", "departed_at").with_columns(
+            pair=pl.Series(origin.astype(np.int32) * len(self.sensors) + destination.astype(np.int32)),
+            slot=pl.Series(self._slot_of_quarter[into_month // QUARTER_HOUR_US]),
+        )
+        return Bucketed.by_pair(keyed, len(self.sensors))
 
-def run_starts(*keys: np.ndarray) -> np.ndarray:
-    """True where a row's keys differ from the row before."""
-    starts = np.zeros(len(keys[0]), dtype=bool)
-    starts[:1] = True
-    for key in keys:
-        starts[1:] |= key[1:] != key[:-1]
-    return starts
+    def cells(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The cells of whole pairs, in order. A row is one trip unless it has `trips`, and may have a `device`."""
+        pair, slot = rows["pair"].to_numpy(), rows["slot"].to_numpy()
+        durations = _sortable(rows["duration_s"]) if "duration_s" in rows else []
+        order = sort_order(pair, slot, *durations)
+        opens_cell = run_starts(pair[order], slot[order])
+        first = np.flatnonzero(opens_cell)
+        pair, slot = pair[order[first]], slot[order[first]]
+        if "trips" in rows:
+            trips = np.add.reduceat(rows["trips"].to_numpy()[order], first)
+        else:
+            trips = np.diff(first, append=len(order)).astype(np.int32)
+        origin, destination = np.divmod(pair, len(self.sensors))
+        return pl.DataFrame(
+            {
+                "origin": self.sensors.gather(origin),
+                "destination": self.sensors.gather(destination),
+                "slot_start": self._slots["slot_start"].gather(slot),
+                "trips": trips,
+                "devices": _distinct_devices(rows["device"].gather(order), opens_cell) if "device" in rows else trips,
+                "duration_s": _medians(rows["duration_s"].gather(order), first) if durations else None,
+            }
+            | self._day_cuts(pair, slot, trips)
+        )
 
+    @cached_property
+    def _slots(self) -> pl.DataFrame:
+        return self.month.slots(self.slot_minutes)
 
-def _cells(transitions: pl.DataFrame, sensors: pl.Series, slots: pl.DataFrame) -> pl.DataFrame:
-    pair, slot, duration = (transitions[name].to_numpy() for name in ("pair", "slot", "duration_s"))
-    opens_cell = run_starts(pair, slot)
-    first = np.flatnonzero(opens_cell)
-    trips = np.diff(first, append=len(pair))
-    pair, slot = pair[first], slot[first]
-    return pl.DataFrame(
-        {
-            "origin": sensors.gather(pair // len(sensors)),
-            "destination": sensors.gather(pair % len(sensors)),
-            "slot_start": slots["slot_start"].gather(slot),
-            "trips": trips,
-            "devices": _distinct_devices(transitions["device"], opens_cell, trips),
-            "duration_s": (duration[first + (trips - 1) // 2] + duration[first + trips // 2]) / 2,
+    @cached_property
+    def _slot_of_quarter(self) -> np.ndarray:
+        return self.month.quarter_hours(self.slot_minutes)["slot"].to_numpy().astype(np.uint16)
+
+    def _day_cuts(self, pair: np.ndarray, slot: np.ndarray, trips: np.ndarray) -> dict[str, np.ndarray]:
+        local = self._slots["local_start"].dt
+        day, eighth = local.day().to_numpy()[slot], (local.hour().to_numpy().astype(np.int64) // 3)[slot]
+        pair_day = np.cumsum(run_starts(pair, day)) - 1
+        pair_days = pair_day[-1] + 1
+        by_eighth = np.bincount(eighth * pair_days + pair_day, trips, 8 * pair_days).astype(trips.dtype).reshape(8, -1)
+        return {
+            name: by_eighth[start // 3 : end // 3].sum(axis=0, dtype=trips.dtype).take(pair_day)
+            for name, (start, end) in zip(CUT_COLUMNS, DAY_CUTS, strict=True)
         }
-        | _day_cuts(pair, slot, trips, slots["local_start"])
-    )
 
 
-def _distinct_devices(devices: pl.Series, opens_cell: np.ndarray, trips: np.ndarray) -> np.ndarray:
-    if devices.has_nulls():
-        return trips
-    visits = np.sort((np.cumsum(opens_cell) - 1) << 32 | devices.to_numpy())
-    return np.bincount(visits[run_starts(visits)] >> 32)
+def _sortable(seconds: pl.Series) -> list[np.ndarray]:
+    """Integer keys that put durations in order, with the missing ones first."""
+    microseconds = np.rint(seconds.fill_null(0).to_numpy() * 1e6).astype(np.int64)
+    return [microseconds // tick_of(microseconds)]
 
 
-def _day_cuts(pair: np.ndarray, slot: np.ndarray, trips: np.ndarray, local_starts: pl.Series) -> dict[str, np.ndarray]:
-    day, eighth = local_starts.dt.day().to_numpy()[slot], local_starts.dt.hour().to_numpy()[slot] // 3
-    pair_day = np.cumsum(run_starts(pair, day)) - 1
-    by_eighth = np.bincount(pair_day * 8 + eighth, trips, (pair_day[-1] + 1) * 8).astype(np.int32).reshape(-1, 8)
-    return {
-        name: by_eighth[:, start // 3 : end // 3].sum(axis=1, dtype=np.int32)[pair_day]
-        for name, (start, end) in zip(CUT_COLUMNS, DAY_CUTS, strict=True)
-    }
+def _medians(seconds: pl.Series, first: np.ndarray) -> pl.Series:
+    """`seconds` is in order within each cell, the missing ones first."""
+    last = np.append(first[1:], len(seconds)) - 1
+    if seconds.has_nulls():
+        first = np.minimum(first + np.add.reduceat(seconds.is_null().to_numpy(), first, dtype=np.int64), last)
+    return (seconds.gather((first + last) // 2) + seconds.gather((first + last + 1) // 2)) / 2
+
+
+def _distinct_devices(devices: pl.Series, opens_cell: np.ndarray) -> np.ndarray:
+    """Trips with no device could all be by one of the others, so they add no device. A cell has at least one."""
+    cell = np.cumsum(opens_cell) - 1
+    visits = cell << 32 | devices.fill_null(0).to_numpy()
+    visits = np.sort(visits[devices.is_not_null().to_numpy()] if devices.has_nulls() else visits)
+    return np.maximum(np.bincount(visits[run_starts(visits)] >> 32, minlength=cell[-1] + 1), 1).astype(np.int32)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 from pydantic_core import to_jsonable_python
 
 from odpipeline.settings import inputs, method, movement, operation, patterns
@@ -18,16 +18,22 @@ def nearest(name: str, known: Iterable[str]) -> str:
 
 
 class Settings(inputs.Section):
-    timezone: inputs.Zone
-    first_month: str
-    last_month: str | None = None
-    engine: method.Engine = "compiled"
+    title: str = Field("", description="The name of the city or network, shown at the top of reports.")
+    timezone: inputs.Zone = Field(description="The zone of local days and months, and of times without an offset.")
+    first_month: str = Field(description="The first month to run, such as `2025-05`.")
+    last_month: str | None = Field(None, description="The last month to run, for a closed data set.")
+    engine: method.Engine = Field(
+        "compiled", description="`reference` clusters with stock `hdbscan` and scikit-learn, which is far slower."
+    )
     source: inputs.Source
     sensors: inputs.SensorFile | None = None
+    stations: movement.Stations = movement.Stations()
+    zones: movement.Zoning | None = None
     routes: inputs.Routes | None = None
     variables: dict[str, inputs.VariableFile] = {}
     transitions: movement.Transitions = movement.Transitions()
     tensor: patterns.Tensor = patterns.Tensor()
+    usual_days: patterns.UsualDays = patterns.UsualDays()
     discovery: method.Discovery = method.Discovery()
     characterisation: method.Characterisation = method.Characterisation()
     enrichment: method.Enrichment = method.Enrichment()
@@ -41,7 +47,8 @@ class Settings(inputs.Section):
 
     @property
     def max_minutes(self) -> float:
-        return self.transitions.max_minutes or (180 if self.source.kind == "trips" else 60)
+        whole_journeys = self.source.kind != "detections" or self.source.has_events
+        return self.transitions.max_minutes or (180 if whole_journeys else 60)
 
     @property
     def minutes_past_month_end(self) -> float:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from odpipeline.spacetime.zone_cities import zone_city
 
 MAX_SENSORS = 20_000
 _SAME_PLACE_DEGREES = 1e-4
+_NUMBER = re.compile(r"\d{1,18}(\.\d{1,9})?([eE]\+\d\d?)?", re.ASCII)
 _FAR_M = 500_000
 _PLACE = "sensor {sensor} at lat {lat}, lon {lon}"
 
@@ -102,7 +104,7 @@ def refuse_swapped(sensors: pl.DataFrame, zone: str, where: str) -> None:
 
 
 def match_ids(written: Iterable[str], sensors: Iterable[str]) -> dict[str, str]:
-    """The sensor that each id means: itself, or else the only one that differs just in case or leading zeros."""
+    """The sensor that each id means: itself, or else the only one that differs just in case or in zeros."""
     known = set(sensors)
     spellings = Counter(map(_loose, known))
     unambiguous = {_loose(sensor): sensor for sensor in known if spellings[_loose(sensor)] == 1}
@@ -112,7 +114,7 @@ def match_ids(written: Iterable[str], sensors: Iterable[str]) -> dict[str, str]:
 
 def resolved(ids: pl.Series, sensors: pl.Series) -> pl.Series:
     """The ids as the sensor table spells them; null for those that it lacks."""
-    return ids.replace_strict(match_ids(ids.unique(), sensors), default=None, return_dtype=pl.String)
+    return ids.replace_strict(match_ids(ids.unique().drop_nulls(), sensors), default=None, return_dtype=pl.String)
 
 
 def sensor_codes(ids: pl.Series, sensors: pl.Series) -> pl.Series:
@@ -120,5 +122,10 @@ def sensor_codes(ids: pl.Series, sensors: pl.Series) -> pl.Series:
     return ids.cast(pl.Enum(sensors)).to_physical()
 
 
+def as_number(text: str) -> str:
+    """An id as a float would keep it: 007, 7.0 and 7 are all 7, and 5329.10 is 5329.1. Other text stays as it is."""
+    return format(Decimal(text).normalize(), "f") if _NUMBER.fullmatch(text) else text
+
+
 def _loose(text: str) -> str:
-    return re.sub(r"^0*(\d+?)(\.0+)?$", r"\1", unicodedata.normalize("NFKC", text).casefold())
+    return as_number(unicodedata.normalize("NFKC", text).casefold())

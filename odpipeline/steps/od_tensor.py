@@ -1,45 +1,89 @@
 """The step that counts transitions into cells."""
 
+import math
+from pathlib import Path
+
+import polars as pl
+
 from odpipeline.engine.context import StepContext
 from odpipeline.engine.step import Check, Step
-from odpipeline.feedback.progress import Progress
-from odpipeline.mobility.tensor import tensor_cells
+from odpipeline.feedback.errors import PipelineError
+from odpipeline.mobility.batches import Bucketed, in_parallel
+from odpipeline.mobility.tensor import Tensor
+from odpipeline.mobility.trips import has_direction
 from odpipeline.settings.model import Settings
-from odpipeline.warehouse.sql import parquet_source
+from odpipeline.steps.shared.regrouping import regrouped
+from odpipeline.warehouse.parquet import scan_parquet
 from odpipeline.warehouse.tables import mobility as tables
 
 TRIPS_ADD_UP = Check("trips_add_up", "The cells' trips make up the month's transitions.")
 
 
-def _od_tensor(context: StepContext) -> None:
-    transitions = context.upstream["transitions"]
-    sensors = context.upstream["sensors"].read(tables.SENSORS)["sensor"]
-    expected, trips = transitions.facts["rows"], 0
-    progress = Progress("Counting cells", expected)
-    with context.database() as database:
-        source = parquet_source(transitions.paths(tables.TRANSITIONS))
-        for cells in tensor_cells(database, source, context.month, sensors, context.settings.tensor.slot_minutes):
-            context.write(tables.OD_TENSOR, cells)
-            trips += int(cells["trips"].sum())
-            progress.reach(trips)
-    context.check(TRIPS_ADD_UP, trips == expected, f"{trips:,} trips in cells, and {expected:,} transitions.")
-    context.note(cells=context.rows_written(tables.OD_TENSOR), trips=trips)
-
-
-_CELL_KEY = ["transitions.origin", "transitions.destination", "transitions.departed_at"]
-
-
 def od_tensor_step(settings: Settings) -> Step:
+    if is_counts := settings.source.kind == "counts":
+        origin, destination, time, *others = (f"detections.{name}" for name in tables.COUNTS.schema)
+        sources = {}
+    else:
+        origin, destination, time, *others = (
+            f"transitions.{name}" for name in ("origin", "destination", "departed_at")
+        )
+        sources = {"duration_s": ["transitions.duration_s"], "devices": ["transitions.device"]}
     return Step(
         "od_tensor",
         "movement",
         tables.OD_TENSOR.description,
         _od_tensor,
         [tables.OD_TENSOR],
-        reads=["sensors", "transitions"],
-        settings=["timezone", "tensor.slot_minutes"],
+        reads=["sensors", *["detections"] * is_counts, "transitions"],
+        settings=["timezone", "tensor.slot_minutes", *["transitions.keep_round_trips"] * is_counts],
         checks=[TRIPS_ADD_UP],
-        column_sources=dict.fromkeys(["cell_id", "trips", *tables.CUT_COLUMNS], _CELL_KEY)
-        | {name: [f"transitions.{name}"] for name in ("origin", "destination", "duration_s")}
-        | {"slot_start": ["transitions.departed_at"], "devices": ["transitions.device"]},
+        column_sources={
+            name: [origin, destination, time, *others] for name in ("cell_id", "trips", *tables.CUT_COLUMNS)
+        }
+        | {"origin": [origin], "destination": [destination], "slot_start": [time]}
+        | sources,
+        revision=2,
     )
+
+
+def _od_tensor(context: StepContext) -> None:
+    settings, transitions = context.settings, context.upstream["transitions"]
+    sensors = context.upstream["sensors"].read(tables.SENSORS)["sensor"]
+    tensor = Tensor(context.month, sensors, settings.tensor.slot_minutes)
+    expected = transitions.facts.get("trips", transitions.facts["rows"])
+    has_devices = transitions.facts.get("has_devices", settings.source.kind == "detections")
+    is_counts, weighted = settings.source.kind == "counts", False
+    if is_counts:
+        _refuse_coarse_counts(context)
+        weighted = context.upstream["detections"].facts["weighted"] or expected >= 2**31
+
+    def keyed(part: Path) -> Bucketed:
+        rows, ends = scan_parquet(part), ["origin", "destination"]
+        if is_counts:
+            rows = rows.filter(has_direction(settings.transitions)).select(*ends, "trips", departed_at="period_start")
+        else:
+            rows = rows.select(*ends, "departed_at", "duration_s", *["device"] * has_devices)
+        return tensor.keyed(rows.collect())
+
+    parts = context.upstream["detections"].paths(tables.COUNTS) if is_counts else transitions.paths(tables.TRANSITIONS)
+    table, trips = tables.weighted(tables.OD_TENSOR) if weighted else tables.OD_TENSOR, 0.0
+    for cells in in_parallel(tensor.cells, regrouped(context, in_parallel(keyed, parts))):
+        context.write(table, cells.with_row_index("cell_id", offset=context.rows_written(table)))
+        trips += cells["trips"].cast(pl.Float64).sum()
+    trips = round(trips, 3) if weighted else int(trips)
+    adds_up = math.isclose(trips, expected, rel_tol=1e-10, abs_tol=0.01)
+    context.check(TRIPS_ADD_UP, adds_up, f"{trips:,} trips in cells, of {expected:,}.")
+    context.note(cells=context.rows_written(table), trips=trips, has_devices=has_devices, weighted=weighted)
+
+
+def _refuse_coarse_counts(context: StepContext) -> None:
+    period, slot = context.upstream["detections"].facts["period_minutes"], context.settings.tensor.slot_minutes
+    if period and period > slot:
+        length = {60: "an hour", 1440: "a day"}.get(period, f"{period} minutes")
+        advice = "Set slot_minutes under [tensor] to match." if period <= 60 else "Counts must be hourly or finer."
+        if period == 1440:
+            advice += ' If the hour is in a column of its own, map time = ["Date", "Hour"].'
+        raise PipelineError(
+            f"{context.settings.source.path}: each count covers {length}, which is coarser than the slot of {slot} "
+            f"minutes, and a count cannot be split. {advice}"
+        )

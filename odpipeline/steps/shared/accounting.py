@@ -1,16 +1,23 @@
-"""Counts every row that is left out, and fails a month that loses too many."""
+"""Counts every row that is left out. A large loss is a failed check, and a month that is mostly lost fails."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from odpipeline.engine import raw_rows
 from odpipeline.engine.context import StepContext
-from odpipeline.engine.raw_rows import raw_files, rows_in
 from odpipeline.engine.step import Check
+from odpipeline.engine.workspace import Workspace
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.feedback.progress import log
+from odpipeline.mobility.staged import StagedRows
 from odpipeline.sources.sensors import match_ids
-from odpipeline.warehouse.tables.mobility import DROPPED, ROW_COUNTS, UNREADABLE_ROWS
+from odpipeline.spacetime.months import Month
+from odpipeline.warehouse.tables.mobility import DROPPED, REASONS, ROW_COUNTS, UNREADABLE_ROWS
 
 ROWS_ADD_UP = Check("rows_add_up", "The rows kept and the rows dropped make up the rows that came in.")
+FEW_ROWS_LOST = Check("few_rows_lost", "No large share of the rows is left out.", warns=True)
+MANY_ROWS = 0.25
+"""The share from which rows that are no fault are still worth a warning."""
 _IDS_RECORDED = 200
 
 
@@ -18,60 +25,81 @@ def some_of(names: Sequence[str], most: int = 10) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
-def screen_raw_rows(context: StepContext, unknown_rows: int, unknown_ids: Sequence[str]) -> dict[str, int]:
-    """Reports the unreadable rows and those at unknown sensors, and returns their counts."""
-    unplaced = context.upstream["sensors"].facts.get("unplaced", {})
-    if in_use := match_ids(unknown_ids, unplaced):
-        raise PipelineError(
-            f"{unplaced[min(in_use.values())]}. {context.month.key} has rows for it, so mend that line."
-        )
-    month, files = context.month, raw_files(context.workspace, context.month)
+def staged_rows(workspace: Workspace, month: Month) -> StagedRows:
+    return StagedRows(raw_rows.staged_parts(workspace, month), raw_rows.window(workspace.settings, month))
+
+
+def close_raw_rows(context: StepContext, kept: int, dropped: Counter[str], unknown_ids: Sequence[str]) -> None:
+    """Accounts for the raw rows. The readers counted those that came in, apart from the steps that keep or drop them."""
+    month = context.month
+    _refuse_unplaced_sensors(context, unknown_ids)
+    files = raw_rows.raw_files(context.workspace, month)
     contents = {file.name: file.months[month.key] for file in files if month.key in file.months}
-    total, unreadable = rows_in(files, month), sum(held.unreadable for held in contents.values())
+    total = sum(held.rows for held in contents.values())
+    for held in contents.values():
+        dropped = dropped + Counter(unreadable=held.unreadable, not_kept=held.not_kept)
     located = [
         {"file": name, "line": line, "cause": cause}
         for name, held in contents.items()
         for line, cause in held.unreadable_lines
     ]
-    losses = []
-    if unreadable:
-        first = "{file}, line {line}: {cause}".format_map(located[0])
-        losses.append(f"{unreadable:,} rows are unreadable (the first is {first})")
-    if unknown_rows:
-        table = context.settings.sensors.path if context.settings.sensors else "the sensor table"
-        named = f": {some_of(unknown_ids)}" if unknown_ids else "; check that the right columns are mapped"
-        losses.append(f"{unknown_rows:,} rows are at unknown sensors, which are not in {table}{named}")
-    if unreadable + unknown_rows > context.settings.transitions.max_lost_share * total:
-        raise PipelineError(f"{month.key} loses too many of its {total:,} rows: {'. '.join(losses)}.")
-    for loss in losses:
-        log.warning("Left out: %s.", loss)
+    details = _advice(context, unknown_ids if kept or context.settings.source.kind != "detections" else [])
+    if located:
+        details["unreadable"] = " (the first is {file}, line {line}: {cause})".format_map(located[0])
+    losses = {
+        reason: f"{rows:,} rows {REASONS[reason].words}{details.get(reason, '')}" for reason, rows in dropped.items()
+    }
+
+    # Rows that were never journeys are left out of the shares, so that they cannot hide a fault.
+    unreadable = dropped["unreadable"] / max(total - dropped["not_kept"], 1)
+    unknown = dropped["unknown_sensor"] / max(dropped["unknown_sensor"] + dropped["repeated"] + kept, 1)
+    lost_share = 1 - (1 - unreadable) * (1 - unknown)
+    faults = [losses[reason] for reason in ("unreadable", "unknown_sensor") if reason in losses]
+    if lost_share > context.settings.transitions.max_lost_share:
+        raise PipelineError(f"{month.key} loses too many of its {total:,} rows: {'. '.join(faults)}.")
+    if not kept:
+        raise PipelineError(f"{month.key} is empty, since every row is left out: {'. '.join(losses.values())}.")
+    notable = [reason for reason in losses if REASONS[reason].kind == "notable"]
+    large = faults if lost_share > context.settings.transitions.large_loss_share else []
+    if sum(dropped[reason] for reason in notable) > MANY_ROWS * total:
+        large = [*large, *(losses[reason] for reason in notable)]
+    for fault in faults:
+        if fault not in large:
+            log.warning("Left out: %s.", fault)
+    record(context, total, kept, dropped)
+    check_losses(context, f"{total:,} rows", large)
     context.write(UNREADABLE_ROWS, UNREADABLE_ROWS.from_rows(located))
     context.note(
         raw_files=len(contents),
         raw_rows=total,
-        lost_share=(unreadable + unknown_rows) / total,
-        unknown_sensor_ids=list(unknown_ids[:_IDS_RECORDED]),
+        lost_share=lost_share,
+        unknown_sensor_ids=list(unknown_ids[:_IDS_RECORDED]) if kept else [],
         rows_in_clock_change=sum(held.in_clock_change for held in contents.values()),
     )
-    return {"unreadable": unreadable, "unknown_sensor": unknown_rows}
 
 
-def refuse_impossible_feed(context: StepContext, moves: int, dropped: Mapping[str, int]) -> None:
-    impossible = dropped.get("impossible_speed", 0) + dropped.get("shared_identifier", 0)
-    lost_before = context.upstream["detections"].facts["lost_share"]
-    if impossible and 1 - (1 - lost_before) * (1 - impossible / moves) > context.settings.transitions.max_lost_share:
-        earlier = (
-            f" Another {lost_before:.0%} of its rows are unreadable or at unknown sensors."
-            if lost_before > 0.005
-            else ""
-        )
+def _refuse_unplaced_sensors(context: StepContext, unknown_ids: Sequence[str]) -> None:
+    unplaced = context.upstream["sensors"].facts.get("unplaced", {})
+    if in_use := match_ids(unknown_ids, unplaced):
         raise PipelineError(
-            f"{context.month.key} cannot give transitions: {impossible:,} of its {moves:,} moves between sensors "
-            f"({impossible / moves:.1%}) are impossibly fast (over {context.settings.transitions.max_speed_kmh:g} km/h), "
-            f"or belong to identifiers that repeatedly move so.{earlier} The identifiers in "
-            f"{context.settings.source.path} are not single devices: each seems to be shared by many. If they are "
-            "single devices, check the sensors' coordinates and clocks."
+            f"{unplaced[min(in_use.values())]}. {context.month.key} has rows for it, so mend that line."
         )
+
+
+def _advice(context: StepContext, unknown_ids: Sequence[str]) -> dict[str, str]:
+    settings = context.settings
+    table = next((section.path for section in (settings.sensors, settings.zones) if section and section.path), None)
+    named = f": {some_of(unknown_ids)}" if unknown_ids else "; check that the right columns are mapped"
+    return {
+        "unknown_sensor": f", which are not in {table}{named}" if table else f", which have no coordinates{named}",
+        "no_station": "" if settings.zones else " (with [zones], those that have coordinates are kept)",
+        "outside_zones": " (check that the zones cover the city, and that lat and lon are not swapped)",
+    }
+
+
+def check_losses(context: StepContext, came_in: str, large_losses: Sequence[str]) -> None:
+    stated = f"Of {context.month.key}'s {came_in}, many are left out: {'; '.join(large_losses)}."
+    context.check(FEW_ROWS_LOST, not large_losses, stated if large_losses else f"No large loss among {came_in}.")
 
 
 def record(context: StepContext, rows_came_in: int, kept: int, dropped: Mapping[str, int]) -> None:

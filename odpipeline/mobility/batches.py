@@ -1,0 +1,129 @@
+"""Sorts and regroups a month's rows a batch at a time, so that memory does not grow with the month."""
+
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from odpipeline.feedback.machine import usable_cpus
+from odpipeline.feedback.progress import Progress
+
+BATCH_ROWS = 1_000_000
+BUCKETS = 2**16
+_MOST_THREADS = 4
+
+
+def in_parallel[Item, Made](work: Callable[[Item], Made], items: Iterable[Item]) -> Iterator[Made]:
+    """Like `map`, on a few threads that stay only a few items ahead."""
+    threads = min(usable_cpus(), _MOST_THREADS)
+    with ThreadPoolExecutor(threads) as pool:
+        yield from pool.map(work, items, buffersize=threads)
+
+
+def run_starts(*keys: np.ndarray) -> np.ndarray:
+    """True where a row's keys differ from the row before."""
+    starts = np.zeros(len(keys[0]), dtype=bool)
+    starts[:1] = True
+    for key in keys:
+        starts[1:] |= key[1:] != key[:-1]
+    return starts
+
+
+def tick_of(microseconds: np.ndarray, ticks: Iterable[int] = (1_000_000, 1000)) -> int:
+    """The first of the ticks that divides every value, or else 1."""
+    for tick in ticks:
+        if all((values // tick * tick == values).all() for values in (microseconds[:100], microseconds)):
+            return tick
+    return 1
+
+
+def sort_order(*keys: np.ndarray) -> np.ndarray:
+    """The stable order of rows by integer keys, the first key deciding first.
+
+    NumPy sorts plain 64-bit words many times faster than it sorts by keys. So the keys' bits are packed into words
+    above each row's position, and sorted a word at a time from the least significant.
+    """
+    positions = np.arange(len(keys[0]), dtype=np.uint64)
+    position_bits = len(positions).bit_length()
+    order = None
+    for word in _packed(keys, 64 - position_bits) if len(positions) else ():
+        word = word if order is None else word.take(order)
+        word <<= position_bits
+        word |= positions
+        word.sort()
+        word &= (1 << position_bits) - 1
+        order = word.view(np.int64) if order is None else order.take(word.view(np.int64))
+    return positions.view(np.int64) if order is None else order
+
+
+def _packed(keys: tuple[np.ndarray, ...], word_bits: int) -> Iterator[np.ndarray]:
+    """Words whose lowest `word_bits` hold the keys. Higher bits are left over, and are shifted out by the caller."""
+    word, used = None, 0
+    for key in reversed(keys):
+        rest = np.subtract(key, key.min(), dtype=np.uint64, casting="unsafe")
+        bits = int(rest.max()).bit_length()
+        while bits:
+            word = rest if word is None else word | rest << used
+            taken = min(bits, word_bits - used)
+            bits, used = bits - taken, used + taken
+            if bits:
+                rest = rest >> taken
+            if used == word_bits:
+                yield word
+                word, used = None, 0
+    if word is not None:
+        yield word
+
+
+@dataclass(frozen=True)
+class Bucketed:
+    """Rows in the order of their buckets, and the rows in each bucket."""
+
+    rows: pl.DataFrame
+    sizes: np.ndarray
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame, buckets: np.ndarray) -> Bucketed:
+        """`buckets` are below BUCKETS."""
+        in_order = (buckets[1:] >= buckets[:-1]).all()
+        sizes = np.bincount(buckets, minlength=BUCKETS).astype(np.int32)
+        return cls(rows if in_order else rows[sort_order(buckets)], sizes)
+
+    @classmethod
+    def by_pair(cls, rows: pl.DataFrame, sensors: int) -> Bucketed:
+        return cls.of(rows, rows["pair"].to_numpy() // (sensors**2 // BUCKETS + 1))
+
+
+def in_whole_buckets(batches: Iterable[Bucketed], scratch: Path, memory_gb: float) -> Iterator[pl.DataFrame]:
+    """The same rows in batches of whole buckets, in bucket order. A bucket's rows keep their order.
+
+    Up to half of `memory_gb` holds rows, and the rest wait in `scratch`.
+    """
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        held: list[pl.LazyFrame] = []
+        sizes = []
+        room = memory_gb * 1e9 / 2
+        for batch in batches:
+            room -= batch.rows.estimated_size()
+            held.append(batch.rows.lazy() if room > 0 else _spilled(batch.rows, Path(folder, str(len(held)))))
+            sizes.append(batch.sizes)
+        so_far = np.cumsum(sum(sizes, np.zeros(BUCKETS, dtype=np.int64)))
+        total, done = int(so_far[-1]), 0
+        last_buckets = np.unique(np.searchsorted(so_far, [*range(BATCH_ROWS, total, BATCH_ROWS), total]))
+        starts = [np.append(0, np.cumsum(part)[last_buckets]).tolist() for part in sizes]
+        progress = Progress("Sorting rows", total)
+        for cuts in zip(*map(pairwise, starts), strict=True) if total else ():
+            parts = [part.slice(start, end - start).collect() for part, (start, end) in zip(held, cuts, strict=True)]
+            yield pl.concat(parts, rechunk=True)
+            progress.reach(done := done + sum(map(len, parts)))
+
+
+def _spilled(rows: pl.DataFrame, path: Path) -> pl.LazyFrame:
+    # Small row groups let a slice be read without its neighbours.
+    rows.write_parquet(path, compression="lz4", statistics=False, row_group_size=20_000)
+    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
