@@ -31,8 +31,10 @@ class Activity:
         grid = self._sensors.to_frame("sensor").join(
             self._days.to_frame("day"), how="cross", maintain_order="left_right"
         )
-        is_busy = rows.filter(rows > 0).median().over("sensor") >= BUSY_ROWS_A_DAY
-        has_started, day_has_data = rows.cum_sum().over("sensor") > 0, rows.sum().over("day") > 0
+        usual = rows.filter(rows > 0).median().over("sensor")
+        # A new station may see a few trial journeys before it opens.
+        has_started = rows.cum_max().over("sensor") >= usual / 4
+        is_busy, day_has_data = usual >= BUSY_ROWS_A_DAY, rows.sum().over("day") > 0
         return (
             grid.with_columns(rows=np.ceil(totals.round(6)))
             .filter(rows.sum().over("sensor") > 0)

@@ -11,6 +11,7 @@ from odpipeline.spacetime.geography import distance_m
 _MOST_NAMED = 5
 _LEAST_MOVES_LOST = 10
 _LEAST_SHARE_LOST = 0.2
+_MOST_SHARE_LOST_ELSEWHERE = 0.55
 _ODDS_RATIO = 8
 _MINUTES_COMPARED = 240
 _LEAST_MOVES_EACH_WAY = 30
@@ -41,6 +42,8 @@ def where_losses_gather(lost: pl.DataFrame, moves_at: np.ndarray) -> list[Suspec
             break
         share, elsewhere = float(shares[worst]), float((moves.sum() - lost_at[worst]) / moves_elsewhere)
         usual = min(elsewhere, float(np.median(shares[others])))
+        if usual > _MOST_SHARE_LOST_ELSEWHERE:
+            break
         expected = usual * moves_at[worst]
         is_beyond_chance = lost_at[worst] >= max(_LEAST_MOVES_LOST, expected + 5 * np.sqrt(expected * (1 - usual)))
         if not (

@@ -6,14 +6,14 @@ import polars as pl
 import shapely
 
 from odpipeline.engine import raw_rows
-from odpipeline.engine.context import Result, StepContext
+from odpipeline.engine.context import StepContext
+from odpipeline.engine.result import Result
 from odpipeline.engine.step import Step
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.feedback.progress import log
 from odpipeline.mobility import stations, zoning
 from odpipeline.mobility.staged import StagedRows
 from odpipeline.mobility.zone_files import companion_files, read_zones
-from odpipeline.mobility.zones import Zones
 from odpipeline.settings.model import Settings
 from odpipeline.settings.movement import H3_RESOLUTION, Zoning
 from odpipeline.sources import sensors as sensor_tables
@@ -33,6 +33,7 @@ def sensors_step(settings: Settings) -> Step:
         settings=["timezone", "zones", *(["sensors"] if settings.sensors else ["source", "stations"])],
         paths=[*([settings.sensors.path] if settings.sensors else []), *polygons],
         reads_raw=settings.sensors is None,
+        consults_earlier=None if settings.sensors or settings.zones else "sensors",
         revision=2,
     )
 
@@ -62,6 +63,10 @@ def _from_sensor_table(context: StepContext) -> pl.DataFrame:
     if unplaced:
         context.note(unplaced=unplaced)
         log.warning("Left out of the sensors: %s.", some_of(list(unplaced.values()), 3))
+    if context.kept and not settings.zones:
+        # The month's stored rows cannot be read again, and may name sensors that the table has since lost.
+        lost = context.kept.read(tables.SENSORS).join(sensors, "sensor", how="anti")
+        sensors = pl.concat([sensors, lost]).sort("sensor")
     return sensors
 
 
@@ -89,12 +94,7 @@ def _stations(context: StepContext, listings: pl.DataFrame) -> pl.DataFrame:
 
 def _recall_earlier_months(context: StepContext, register: stations.Register) -> None:
     """A month that has not been run is read from its raw files, so that the order of runs changes no id."""
-    workspace = context.workspace
-    stored = {
-        month.key: Result(workspace.store(month), manifest)
-        for month in workspace.stored_months()
-        if (manifest := workspace.store(month).manifest("sensors"))
-    }
+    workspace, stored = context.workspace, context.earlier
     earlier = {*stored, *(month.key for month in raw_rows.months_with_data(workspace))}
     for key in sorted(key for key in earlier if key < context.month.key):
         if key in stored:
@@ -119,7 +119,6 @@ def _recall_raw_files(context: StepContext, month: Month, register: stations.Reg
 
 def _zones(context: StepContext, chosen: Zoning, listings: pl.DataFrame, staged: StagedRows | None) -> pl.DataFrame:
     settings = context.settings
-    zones: Zones
     if chosen.path:
         zones = read_zones(context.workspace.root, chosen)
     else:

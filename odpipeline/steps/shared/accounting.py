@@ -30,7 +30,7 @@ def staged_rows(workspace: Workspace, month: Month) -> StagedRows:
 
 
 def close_raw_rows(context: StepContext, kept: int, dropped: Counter[str], unknown_ids: Sequence[str]) -> None:
-    """Accounts for the raw rows. The readers counted those that came in, apart from the steps that keep or drop them."""
+    """Accounts for the raw rows. Those that came in were counted by the readers, so the sum can fail."""
     month = context.month
     _refuse_unplaced_sensors(context, unknown_ids)
     files = raw_rows.raw_files(context.workspace, month)

@@ -197,6 +197,16 @@ SENSOR_DAYS = Table(
     ),
 )
 
+HEALTH = Table(
+    "health",
+    "One row per comparison of the month with the six before it.",
+    (
+        text("name", "The check."),
+        Column("passed", pl.Boolean, "False if the month is unlike the earlier ones."),
+        text("finding", "What was found."),
+    ),
+)
+
 OD_TENSOR = Table(
     "od_tensor",
     "One row per non-empty cell (origin, destination, slot), sorted and numbered in that order.",
