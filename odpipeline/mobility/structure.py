@@ -1,4 +1,4 @@
-"""The structural features, on which the density-supported cells are found."""
+"""The structural features other than usual days: a day's own cuts, its wavelet coefficients, or the user's."""
 
 from pathlib import Path
 
@@ -11,28 +11,27 @@ from odpipeline.feedback.errors import PipelineError
 from odpipeline.mobility.cells import Cells
 from odpipeline.mobility.tensor import run_starts
 from odpipeline.mobility.user_variables import user_variable
+from odpipeline.patterns.cuts import EIGHTHS, cuts_of
+from odpipeline.patterns.features import STRUCTURE
 from odpipeline.warehouse.tables.mobility import CUT_COLUMNS
 
-STRUCTURE = "structure"
 
-
-def structure_of(cells: Cells, root: Path) -> Variable:
-    choice = cells.settings.tensor.structure
-    if isinstance(choice, list):
-        return _users_own(choice, cells, root)
-    starts = run_starts(cells.pairs.of_cell, cells.local_days)
-    pair_day = (np.cumsum(starts) - 1).astype(np.int32)
-    if choice == "cuts":
-        features, table = CUT_COLUMNS, cells.rows.select(CUT_COLUMNS).filter(starts).to_numpy(order="c")
+def day_structure(cells: Cells, trips: np.ndarray) -> Variable:
+    """The cuts, or the wavelet coefficients, of each cell's own pair and day. `trips` has a value for each cell."""
+    pair_day = (np.cumsum(run_starts(cells.pairs.of_cell, cells.local_days)) - 1).astype(np.int32)
+    if cells.settings.tensor.structure == "cuts":
+        eighth = (cells.clock_slots.keys["hour"].to_numpy() // 3).astype(np.intp)[cells.clock_slots.of_cell]
+        eighths = np.bincount(pair_day * np.intp(EIGHTHS) + eighth, trips, (int(pair_day[-1]) + 1) * EIGHTHS)
+        features, table = CUT_COLUMNS, cuts_of(eighths.reshape(-1, EIGHTHS))
         encoding = "the pair's trips over the dyadic cuts of the cell's day"
     else:
-        table = _wavelet_coefficients(cells, pair_day)
+        table = _wavelet_coefficients(cells, trips, pair_day)
         features = [f"wavelet_{number:02}" for number in range(table.shape[1])]
         encoding = f"the coarsest {cells.settings.tensor.wavelet} wavelet coefficients of the pair's day"
-    return Variable(STRUCTURE, tuple(features), table.astype(np.float64), pair_day[:, None], "cell", encoding)
+    return Variable(STRUCTURE, tuple(features), table, pair_day[:, None], "cell", encoding)
 
 
-def _wavelet_coefficients(cells: Cells, pair_day: np.ndarray) -> np.ndarray:
+def _wavelet_coefficients(cells: Cells, trips: np.ndarray, pair_day: np.ndarray) -> np.ndarray:
     import pywt
 
     options = cells.settings.tensor
@@ -48,13 +47,13 @@ def _wavelet_coefficients(cells: Cells, pair_day: np.ndarray) -> np.ndarray:
         approximation, detail = pywt.dwt(approximation, options.wavelet, mode="periodization")
         levels.insert(0, detail)
     basis = np.hstack([approximation, *levels])[:, : options.wavelet_coefficients]
-    trips, slot = cells.rows["trips"].to_numpy(), cells.clock_slots.of_cell
+    slot = cells.clock_slots.of_cell
     coefficients = np.column_stack([np.bincount(pair_day, trips * weights[slot]) for weights in basis.T])
     # Days with the same coefficients must be equal rows, whatever order their terms were added in.
     return coefficients.round(9)
 
 
-def _users_own(names: list[str], cells: Cells, root: Path) -> Variable:
+def users_structure(names: list[str], cells: Cells, root: Path) -> Variable:
     columns: dict[str, np.ndarray] = {}
     indicators: set[str] = set()
     filled = 0

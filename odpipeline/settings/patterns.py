@@ -11,7 +11,7 @@ from odpipeline.settings.method import Seed
 class Tensor(Section):
     slot_minutes: Literal[15, 30, 60] = Field(60, description="The length of a cell's slot.")
     structure: Literal["usual_day", "cuts", "wavelet"] | Annotated[list[str], Field(min_length=1)] = Field(
-        "cuts", description="What HDBSCAN clusters: usual days, the day's own cuts, wavelets, or your variables."
+        "usual_day", description="What HDBSCAN clusters: usual days, the day's own cuts, wavelets, or your variables."
     )
     wavelet: str = Field("haar", description="A discrete wavelet of PyWavelets, for the wavelet structure.")
     wavelet_coefficients: PositiveInt = Field(12, description="How many of its coarsest coefficients are kept.")

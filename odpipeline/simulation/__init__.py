@@ -1,1 +1,1 @@
-"""A seeded, invented city whose true journeys are known."""
+"""An invented city, as detections or as counts, with the truth beside it."""

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 import polars as pl
 
 from odpipeline.compute.jobs import Job, result_of
@@ -10,14 +11,16 @@ from odpipeline.engine.context import StepContext
 from odpipeline.engine.step import Step
 from odpipeline.enrichment.population import find_population
 from odpipeline.enrichment.validity import Indices
+from odpipeline.enrichment.variable import Variable
 from odpipeline.feedback.markdown import markdown_table
-from odpipeline.mobility.structure import structure_of
+from odpipeline.feedback.progress import log
+from odpipeline.mobility.structure import day_structure, users_structure
 from odpipeline.settings.model import Settings
-from odpipeline.steps.shared import health
 from odpipeline.steps.shared.stored_variables import VARIABLE_TABLES, read_cells, write_variable
+from odpipeline.steps.usual_days import USUAL_DAYS, read_usual_day_structure
 from odpipeline.warehouse.tables.enrichment import HDBSCAN_MASK
 from odpipeline.warehouse.tables.evidence import DISCOVERY_COMPARISON
-from odpipeline.warehouse.tables.mobility import CUT_COLUMNS
+from odpipeline.warehouse.tables.mobility import CUT_COLUMNS, OD_TENSOR
 
 
 def structure_columns(settings: Settings) -> list[str]:
@@ -28,30 +31,33 @@ def structure_columns(settings: Settings) -> list[str]:
 def mask_step(settings: Settings) -> Step:
     own = settings.tensor.structure if isinstance(settings.tensor.structure, list) else []
     sources = [f"od_tensor.{name}" for name in structure_columns(settings)]
+    usual = settings.tensor.structure == "usual_day"
+    sources += [f"{USUAL_DAYS}.family", f"{USUAL_DAYS}.usual_trips"] if usual else []
     return Step(
         "hdbscan_mask",
         "enrichment",
         f"HDBSCAN, run once on the structural features. It fixes the retained cells and K. {HDBSCAN_MASK.description}",
         _mask,
         [HDBSCAN_MASK, DISCOVERY_COMPARISON, *VARIABLE_TABLES],
-        reads=["sensors", "od_tensor"],
+        reads=["sensors", "od_tensor", *([USUAL_DAYS] if usual else [])],
         settings=[
             *("timezone", "engine", "tensor", "discovery"),
+            *(["calendar"] if usual else []),
             *(f"variables.{name}" for name in own),
             *(["enrichment.max_missing_share"] if own else []),
         ],
         paths=[settings.variables[name].path for name in own],
-        checks=[health.USUAL_EXCLUDED_SHARE],
         column_sources={"cell_id": ["od_tensor.cell_id"], "label": sources, "retained": sources},
+        revision=2,
     )
 
 
 def _mask(context: StepContext) -> None:
-    cells = read_cells(context, "trips", *CUT_COLUMNS)
-    structure = structure_of(cells, context.workspace.root)
-    cell_ids, trips = cells.rows["cell_id"], cells.rows["trips"].to_numpy()
-    del cells
-    work = partial(find_population, options=context.settings.discovery, engine=context.settings.engine, trips=trips)
+    cell_ids, trips = context.upstream["od_tensor"].read(OD_TENSOR, "cell_id", "trips")
+    structure = _structure(context, trips.to_numpy())
+    work = partial(
+        find_population, options=context.settings.discovery, engine=context.settings.engine, trips=trips.to_numpy()
+    )
     with open_compute(context.settings.compute) as compute:
         population = result_of(compute, Job(work, [structure]))
     retained = population.retained
@@ -62,4 +68,15 @@ def _mask(context: StepContext) -> None:
     context.note(retained_cells=int(retained.sum()), **selected.row(0, named=True))
     if population.comparison.height > 1:
         context.previews["configurations"] = markdown_table(population.comparison)
-    health.check_excluded_share(context)
+    if population.no_clusters:
+        context.note(no_clusters=population.no_clusters)
+        log.warning("%s", population.no_clusters)
+
+
+def _structure(context: StepContext, trips: np.ndarray) -> Variable:
+    choice = context.settings.tensor.structure
+    if choice == "usual_day":
+        return read_usual_day_structure(context)
+    if isinstance(choice, list):
+        return users_structure(choice, read_cells(context), context.workspace.root)
+    return day_structure(read_cells(context), trips)

@@ -1,0 +1,198 @@
+"""One test of unusual days, for the city, its sensors and its pairs.
+
+A series is judged by day and by cut. What is expected of a day comes from the series' other ordinary days of that
+kind, so a day never explains itself.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy.special import ndtri, stdtrit
+
+from odpipeline.patterns.counts import KINDS, WORKING, Counts, median_where, quotient
+from odpipeline.patterns.cuts import WHOLE_DAY, cuts_of
+from odpipeline.patterns.levels import Steps, find_steps, weekday_levels
+from odpipeline.patterns.noise import CLIPPED_AT, fit_noise, two_sided_p
+from odpipeline.patterns.profiles import own_factor, prior_strength
+from odpipeline.warehouse.tables.mobility import DAY_CUTS
+
+FEWEST_TRIPS_APART = 10
+_FEWEST_OTHER_DAYS = 2
+_SHARE_OF_DAY_APART = 0.1
+_SERIES_TO_LEARN_FROM = 30
+_PRIOR_DAYS = 10
+_PRIOR_TRIPS = 100
+
+
+class Series(NamedTuple):
+    observed: np.ndarray
+    """By series, day and eighth of the day."""
+    usual: np.ndarray
+    """The same, as expected before the series' own days are looked at. It is zero out of service."""
+
+
+class Bar(NamedTuple):
+    """What a day must reach to be unusual."""
+
+    p_whole_day: float
+    p_part_of_day: float
+    ratio: float
+    """With many trips, even a difference too small to matter is beyond chance."""
+
+
+class Judged(NamedTuple):
+    expected: np.ndarray
+    """By series, day and eighth."""
+    steps: Steps
+    unusual: pl.DataFrame
+    """A row for each unusual day, by the positions of its `series` and `day`."""
+
+
+def judge(series: Series, counts: Counts, bar: Bar, *, is_city: bool = False) -> Judged:
+    observed, usual = series
+    daily, kind = observed.sum(axis=2), counts.kind
+    steps = find_steps(daily / counts.weight, usual.sum(axis=2) / counts.weight, kind, (1 + bar.ratio) / 2)
+    usual = usual * steps.levels(counts.days)[..., None].astype(usual.dtype)
+    if is_city:
+        usual *= weekday_levels(daily, usual.sum(axis=2), kind, counts.weekday)[..., None]
+    in_service = usual.any(axis=2)
+    ordinary = in_service & _near_median(daily / counts.weight, usual.sum(axis=2) / counts.weight, kind)
+    expected = _from_other_days(observed, usual, ordinary, counts)
+    if not is_city:
+        usual *= _common_factor(observed, expected, counts.weight)
+        expected = _from_other_days(observed, usual, ordinary, counts)
+    first_look = _unusual(observed, expected, ordinary, counts, bar, is_city)
+    # Those days are now kept out of what is expected of the others, and the days that only seemed odd come back.
+    ordinary = in_service.copy()
+    ordinary[first_look["series"], first_look["day"]] = False
+    expected = _from_other_days(observed, usual, ordinary, counts)
+    return Judged(expected, steps, _unusual(observed, expected, ordinary, counts, bar, is_city))
+
+
+def _near_median(daily: np.ndarray, usual: np.ndarray, kind: np.ndarray) -> np.ndarray:
+    """A rough first sorting, so that one huge day does not make all the others look low."""
+    near = np.empty(daily.shape, bool)
+    for days in (kind == which for which in np.unique(kind)):
+        middle = median_where(quotient(daily[:, days], usual[:, days]), usual[:, days] > 0) * usual[:, days]
+        slack = 3 * np.sqrt(middle + 1)
+        near[:, days] = (daily[:, days] >= middle / 1.5 - slack) & (daily[:, days] <= middle * 1.5 + slack)
+    return near
+
+
+def _from_other_days(observed: np.ndarray, usual: np.ndarray, ordinary: np.ndarray, counts: Counts) -> np.ndarray:
+    """The series' profile on its other ordinary days, at each day's own pace."""
+    of_kind = np.eye(KINDS, dtype=observed.dtype)[counts.kind].T
+    seen, offered = (
+        values * (ordinary / counts.weight).astype(observed.dtype)[..., None] for values in (observed, usual)
+    )
+    seen_by_kind, offered_by_kind = of_kind @ seen, of_kind @ offered
+    # The level is the series' own. Only the shape of its days is shrunk, and only where many series show how far.
+    all_seen, all_offered = (values.sum(axis=(1, 2), keepdims=True) for values in (seen_by_kind, offered_by_kind))
+    many = len(observed) >= _SERIES_TO_LEARN_FROM
+    strength = prior_strength(seen_by_kind, offered_by_kind * quotient(all_seen, all_offered)) if many else 1
+    level = quotient(
+        all_seen - seen.sum(axis=2, keepdims=True) + 0.5, all_offered - offered.sum(axis=2, keepdims=True), 1
+    )
+    others_offered = np.maximum(offered_by_kind[:, counts.kind] - offered, 0) * level
+    return usual * level * own_factor(np.maximum(seen_by_kind[:, counts.kind] - seen, 0), others_offered, strength)
+
+
+def _common_factor(observed: np.ndarray, expected: np.ndarray, weight: float) -> np.ndarray:
+    """By day and eighth, what most series have in common. It undoes what one large event did to the city's pace."""
+    observed, expected = (values[:: len(values) // 2_000 + 1] / weight for values in (observed, expected))
+    factor = np.ones(observed.shape[1:], observed.dtype)
+    for _ in range(8):
+        mean = expected * factor
+        reach = 0.15 * mean + 2.5 * np.sqrt(mean + 1)
+        clipped = np.clip(observed, mean - reach, mean + reach)
+        factor = (clipped.sum(axis=0) + _PRIOR_TRIPS) / (expected.sum(axis=0) + _PRIOR_TRIPS)
+    return factor
+
+
+def _unusual(
+    observed: np.ndarray, expected: np.ndarray, ordinary: np.ndarray, counts: Counts, bar: Bar, is_city: bool
+) -> pl.DataFrame:
+    observed, expected = cuts_of(observed), cuts_of(expected)
+    series, day, cut = _far_apart(observed, expected, ordinary, counts, bar)
+    clumping, spread = _noise_at(observed, expected, counts, series, day, cut)
+    limit = np.where(cut == WHOLE_DAY, bar.p_whole_day, bar.p_part_of_day)
+    if is_city:
+        # The noise of one series is known only from its own few days, which Student's t allows for.
+        freedom = max(0.8 * np.count_nonzero(expected[..., WHOLE_DAY]) - KINDS, 2)
+        widening = (stdtrit(freedom, limit / 2) / ndtri(limit / 2)) ** 2
+        clumping, spread = clumping * widening, spread * widening
+    seen, mean = observed[series, day, cut].astype(np.float64), expected[series, day, cut].astype(np.float64)
+    nearer = np.clip(_in_other_weeks(observed, expected, counts, series, day, cut), *np.sort([seen, mean], axis=0))
+    p_value = two_sided_p(seen, mean, clumping, spread)
+    is_weekly = (np.abs(nearer - mean) > np.abs(seen - nearer)) & (two_sided_p(seen, nearer, clumping, spread) >= limit)
+    rows = pl.DataFrame(
+        {
+            "series": series,
+            "day": day,
+            "trips": observed[series, day, WHOLE_DAY],
+            "expected": expected[series, day, WHOLE_DAY],
+            "from_hour": np.array(DAY_CUTS)[cut, 0],
+            "to_hour": np.array(DAY_CUTS)[cut, 1],
+            "trips_in_hours": seen,
+            "expected_in_hours": mean,
+            "p_value": p_value,
+        }
+    ).filter((p_value < limit) & ~is_weekly)
+    # The whole day is named if it stands out, and else the hours that do so most, as narrowly as possible.
+    hours = pl.col("to_hour") - pl.col("from_hour")
+    rows = rows.sort("series", "day", hours < 24, pl.col("p_value").round_sig_figs(3), hours, "from_hour")
+    return rows.unique(["series", "day"], keep="first", maintain_order=True)
+
+
+def _in_other_weeks(
+    observed: np.ndarray, expected: np.ndarray, counts: Counts, series: np.ndarray, day: np.ndarray, cut: np.ndarray
+) -> np.ndarray:
+    """What the same weekday's other weeks would suggest. What happens every Saturday is not unusual, and nor is a
+    holiday that passes like any Tuesday.
+    """
+    mean, others = expected[series, day, cut][:, None], expected[series, :, cut]
+    same_kind = counts.kind == counts.kind[day, None]
+    same_weekday = (counts.weekday == counts.weekday[day, None]) & (np.arange(counts.days) != day[:, None])
+    used = same_weekday & (others > 0) & (same_kind | (counts.kind == WORKING))
+    suggested = observed[series, :, cut] * np.where(same_kind, quotient(mean, others), 1)
+    return np.where(used.any(axis=1), median_where(suggested, used)[:, 0], mean[:, 0])
+
+
+def _far_apart(
+    observed: np.ndarray, expected: np.ndarray, ordinary: np.ndarray, counts: Counts, bar: Bar
+) -> tuple[np.ndarray, ...]:
+    """The series, day and cut of each difference that is large enough to matter."""
+    apart = np.abs(observed - expected)
+    least = np.maximum(FEWEST_TRIPS_APART * counts.weight, _SHARE_OF_DAY_APART * expected[..., :1])
+    other_days = (ordinary @ np.eye(KINDS)[counts.kind])[:, counts.kind] - ordinary
+    least[(other_days < _FEWEST_OTHER_DAYS) | (expected[..., WHOLE_DAY] <= 0)] = np.inf
+    series, day, cut = np.nonzero(apart >= least)
+    large = apart[series, day, cut] >= (bar.ratio - 1) * np.minimum(
+        observed[series, day, cut], expected[series, day, cut]
+    )
+    return series[large], day[large], cut[large]
+
+
+def _noise_at(
+    observed: np.ndarray, expected: np.ndarray, counts: Counts, series: np.ndarray, day: np.ndarray, cut: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The noise is fitted per cut, and widened for a series that is always more erratic than the rest."""
+    many = len(observed) >= _SERIES_TO_LEARN_FROM
+    group = counts.kind if many else np.zeros_like(counts.kind)
+    sample = slice(None, None, len(observed) // 1_000 + 1)
+    fitted = np.empty((2, counts.days, len(DAY_CUTS)))
+    for days in (group == which for which in np.unique(group)):
+        seen, mean = (values[sample, days].reshape(-1, len(DAY_CUTS)) for values in (observed, expected))
+        fitted[:, days] = np.transpose([fit_noise(*two, counts.weight) for two in zip(seen.T, mean.T, strict=True)])[
+            :, None
+        ]
+    mean = expected[series, :, cut]
+    squares = quotient((observed[series, :, cut] - mean) ** 2, (fitted[0].T[cut] + fitted[1].T[cut] * mean) * mean)
+    others = (mean > 0) & (np.arange(counts.days) != day[:, None])
+    own = np.ones((len(series), 1))
+    for _ in range(3 if len(observed) > 1 else 0):
+        clipped = (np.minimum(squares, CLIPPED_AT * own) * others).sum(axis=1, keepdims=True)
+        own = np.maximum((clipped + _PRIOR_DAYS) / (others.sum(axis=1, keepdims=True) + _PRIOR_DAYS), 1)
+    clumping, spread = fitted[:, day, cut] * own[:, 0]
+    return clumping, spread

@@ -1,0 +1,49 @@
+"""Weather, events and outages with known sizes, against which the patterns found can be scored."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+RAIN_EFFECT = -0.15
+"""The change in trips with each millimetre of rain in the hour."""
+WARMTH_EFFECT = 0.02
+"""The same with each degree."""
+EVENT_HOURS = range(18, 23)
+_MILD_C = 18
+
+
+class Planted(NamedTuple):
+    """Days are numbered from the month's first, and sensors by their rows."""
+
+    rain_mm: np.ndarray
+    """By day and hour."""
+    temperature_c: np.ndarray
+    day_noise: np.ndarray
+    """By day: a factor that no variable explains."""
+    strike_day: int
+    """Trips fall to 40%."""
+    event_day: int
+    event_sensor: int
+    """Its evening trips are five times the usual."""
+    outage_days: range
+    outage_sensor: int
+
+    @property
+    def pace(self) -> np.ndarray:
+        """By day and hour, the factor on all trips."""
+        strike = np.where(np.arange(len(self.day_noise)) == self.strike_day, 0.4, 1)
+        weather = (1 + RAIN_EFFECT) ** self.rain_mm * (1 + WARMTH_EFFECT) ** (self.temperature_c - _MILD_C)
+        return weather * (self.day_noise * strike)[:, None]
+
+
+def plant(days: int, sensors: int, rng: np.random.Generator, day_noise: float = 0.04) -> Planted:
+    hours = np.arange(24)
+    # A wet day has one spell of some hours. Warm and cool days come in runs.
+    middle, length = rng.uniform(4, 22, (days, 1)), rng.uniform(1, 6, (days, 1))
+    rain = (rng.random((days, 1)) < 0.35) * (np.abs(hours - middle) < length) * rng.gamma(2, 0.5, (days, 24))
+    warmth = np.convolve(rng.normal(0, 3, days + 4), np.ones(5) / np.sqrt(5), "valid")
+    temperature = _MILD_C + warmth[:, None] + 4 * np.cos((hours - 15) / 24 * 2 * np.pi)
+    strike, event, outage = rng.permutation(np.arange(2, days - 3, 4))[:3].tolist()
+    venue, broken = rng.permutation(sensors)[:2].tolist()
+    noise = rng.lognormal(0, day_noise, days)
+    return Planted(rain.round(1), temperature.round(1), noise, strike, event, venue, range(outage, outage + 3), broken)
