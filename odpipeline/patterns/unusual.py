@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 from scipy.special import ndtri, stdtrit
 
 from odpipeline.patterns.counts import KINDS, WORKING, Counts, median_where, quotient
@@ -23,6 +24,7 @@ _SHARE_OF_DAY_APART = 0.1
 _SERIES_TO_LEARN_FROM = 30
 _PRIOR_DAYS = 10
 _PRIOR_TRIPS = 100
+_ORDINARY_SWING = 0.2
 
 
 class Series(NamedTuple):
@@ -30,6 +32,8 @@ class Series(NamedTuple):
     """By series, day and eighth of the day."""
     usual: np.ndarray
     """The same, as expected before the series' own days are looked at. It is zero out of service."""
+    ends: tuple[np.ndarray, ...] = ()
+    """For pairs, their origins and their destinations."""
 
 
 class Bar(NamedTuple):
@@ -50,7 +54,7 @@ class Judged(NamedTuple):
 
 
 def judge(series: Series, counts: Counts, bar: Bar, *, is_city: bool = False) -> Judged:
-    observed, usual = series
+    observed, usual, ends = series
     daily, kind = observed.sum(axis=2), counts.kind
     steps = find_steps(daily / counts.weight, usual.sum(axis=2) / counts.weight, kind, (1 + bar.ratio) / 2)
     usual = usual * steps.levels(counts.days)[..., None].astype(usual.dtype)
@@ -62,6 +66,10 @@ def judge(series: Series, counts: Counts, bar: Bar, *, is_city: bool = False) ->
     if not is_city:
         usual *= _common_factor(observed, expected, counts.weight)
         expected = _from_other_days(observed, usual, ordinary, counts)
+    for end in ends if len(observed) >= _SERIES_TO_LEARN_FROM else ():
+        factor = _factor_of_end(observed, expected, end, counts.weight)
+        usual *= factor
+        expected *= factor
     first_look = _unusual(observed, expected, ordinary, counts, bar, is_city)
     # Those days are now kept out of what is expected of the others, and the days that only seemed odd come back.
     ordinary = in_service.copy()
@@ -108,6 +116,15 @@ def _common_factor(observed: np.ndarray, expected: np.ndarray, weight: float) ->
         clipped = np.clip(observed, mean - reach, mean + reach)
         factor = (clipped.sum(axis=0) + _PRIOR_TRIPS) / (expected.sum(axis=0) + _PRIOR_TRIPS)
     return factor
+
+
+def _factor_of_end(observed: np.ndarray, expected: np.ndarray, end: np.ndarray, weight: float) -> np.ndarray:
+    """How the other pairs at the same end fared in each eighth. Events there are clipped, and so still stand out."""
+    reach = _ORDINARY_SWING * expected + 2 * np.sqrt(weight * expected)
+    excess = np.clip(observed - expected, -reach, reach)
+    at_end = csr_array((np.ones(len(end), observed.dtype), (end, np.arange(len(end)))), (end.max() + 1, len(end)))
+    others = [(at_end @ flat)[end] - flat for flat in (part.reshape(len(end), -1) for part in (excess, expected))]
+    return 1 + (others[0] / (others[1] + _PRIOR_TRIPS * weight)).reshape(observed.shape)
 
 
 def _unusual(

@@ -48,8 +48,9 @@ def usual_month(
 ) -> UsualMonth:
     activity = Activity(counts, find_service(counts, heard_from))
     families = find_families(activity, options.seed, options.families, families_last_time)
-    part = options.significance / len(DAY_CUTS)
-    bar = Bar(part, part, 1 + options.least_change)
+    # The correction for 15 cuts gives the whole day half of the significance, and shares the rest between its parts.
+    part = options.significance / 2 / (len(DAY_CUTS) - 1)
+    bar = Bar(options.significance / 2, part, 1 + options.least_change)
 
     observed = eighths_of(activity.counts.of_city)[None]
     city = Series(observed, _mean_day(observed, activity.city_in_service[None, :, None], counts))
@@ -84,9 +85,10 @@ def _judge_pairs(activity: Activity, families: Families, pace: np.ndarray, bar: 
     batches = len(busy) // _PAIRS_AT_ONCE + 1
     found = []
     for pairs in (busy[start::batches] for start in range(batches)):
-        in_service = activity.up[counts.origin[pairs]] * activity.up[counts.destination[pairs]]
+        ends = counts.origin[pairs], counts.destination[pairs]
+        in_service = activity.up[ends[0]] * activity.up[ends[1]]
         volume = (families.volume[pairs, None] * in_service).astype(np.float32)
-        series = Series(by_eighth(counts, pairs), days[families.of_pair[pairs]] * volume[..., None])
+        series = Series(by_eighth(counts, pairs), days[families.of_pair[pairs]] * volume[..., None], ends)
         found.append(_findings(series, judge(series, counts, bar), pairs))
     return Findings(*map(pl.concat, zip(*found, strict=True)))
 
