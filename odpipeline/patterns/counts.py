@@ -62,6 +62,14 @@ class Counts:
         return self.calendar["day"].dt.weekday().to_numpy()
 
     @cached_property
+    def was_worked(self) -> np.ndarray:
+        """By day: a holiday on which the city's hours were more like a working day's than like a weekend's."""
+        roots, holiday = np.sqrt(self.of_city), self.calendar["holiday"].is_not_null().to_numpy()
+        of_kind = np.eye(KINDS)[self.kind].T * (roots.any(axis=1) & ~holiday)
+        apart = ((roots[:, None] - quotient(of_kind @ roots, of_kind.sum(axis=1)[:, None])) ** 2).sum(axis=2)
+        return holiday & (apart[:, WORKING] < apart[:, REST])
+
+    @cached_property
     def weight(self) -> float:
         """About how many trips one traveller stands for: 1, unless the counts are weighted."""
         values = self.trips.data

@@ -11,7 +11,7 @@ import polars as pl
 from scipy.sparse import csr_array
 from scipy.special import ndtri, stdtrit
 
-from odpipeline.patterns.counts import KINDS, WORKING, Counts, median_where, quotient
+from odpipeline.patterns.counts import KINDS, Counts, median_where, quotient
 from odpipeline.patterns.cuts import WHOLE_DAY, cuts_of
 from odpipeline.patterns.levels import Steps, find_steps, weekday_levels
 from odpipeline.patterns.noise import CLIPPED_AT, fit_noise, two_sided_p
@@ -171,7 +171,7 @@ def _in_other_weeks(
     mean, others = expected[series, day, cut][:, None], expected[series, :, cut]
     same_kind = counts.kind == counts.kind[day, None]
     same_weekday = (counts.weekday == counts.weekday[day, None]) & (np.arange(counts.days) != day[:, None])
-    used = same_weekday & (others > 0) & (same_kind | (counts.kind == WORKING))
+    used = same_weekday & (others > 0) & (same_kind | counts.was_worked[day, None])
     suggested = observed[series, :, cut] * np.where(same_kind, quotient(mean, others), 1)
     return np.where(used.any(axis=1), median_where(suggested, used)[:, 0], mean[:, 0])
 
