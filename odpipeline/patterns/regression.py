@@ -94,10 +94,11 @@ def _jackknife(x: np.ndarray, sample: Sample, mean: np.ndarray) -> tuple[np.ndar
     units, hessian = np.unique(np.concatenate(sample.units)), x.T @ (x * mean[:, None])
     shifts = -(np.linalg.pinv(hessian - curvature[units], hermitian=True) @ scores[units, :, None])[..., 0]
     if len(sample.units) == 2:
-        # A pair goes with each of its ends, so its own noise is counted twice. Once is taken off (Fafchamps, Gubert).
+        # A pair goes with each of its ends, so its own noise is counted twice. Once is taken off.
         link = np.unique(np.sort(sample.units, axis=0).T @ [size, 1], return_inverse=True)[1]
         own = ((_one_hot(link).T @ (x * (sample.trips - mean)[:, None]) @ np.linalg.pinv(hessian)) ** 2).sum(axis=0)
-        shifts *= np.sqrt(np.maximum(1 - quotient(own, (shifts**2).sum(axis=0)), 0.5))
+        own /= (1 - 2 / len(units)) ** 2
+        shifts *= np.sqrt(np.maximum(1 - quotient(own, (shifts**2).sum(axis=0)), 0.4))
     return units, shifts, np.diagonal(curvature[units], axis1=1, axis2=2)
 
 

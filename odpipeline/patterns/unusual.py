@@ -8,23 +8,25 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
 from scipy.special import ndtri, stdtrit
 
 from odpipeline.patterns.counts import KINDS, Counts, median_where, quotient
 from odpipeline.patterns.cuts import WHOLE_DAY, cuts_of
+from odpipeline.patterns.expectation import (
+    SERIES_TO_LEARN_FROM,
+    common_factor,
+    factor_of_end,
+    from_other_days,
+    near_median,
+)
 from odpipeline.patterns.levels import Steps, find_steps, weekday_levels
 from odpipeline.patterns.noise import CLIPPED_AT, fit_noise, two_sided_p
-from odpipeline.patterns.profiles import own_factor, prior_strength
 from odpipeline.warehouse.tables.mobility import DAY_CUTS
 
 FEWEST_TRIPS_APART = 10
 _FEWEST_OTHER_DAYS = 2
 _SHARE_OF_DAY_APART = 0.1
-_SERIES_TO_LEARN_FROM = 30
 _PRIOR_DAYS = 10
-_PRIOR_TRIPS = 100
-_ORDINARY_SWING = 0.2
 
 
 class Series(NamedTuple):
@@ -61,70 +63,21 @@ def judge(series: Series, counts: Counts, bar: Bar, *, is_city: bool = False) ->
     if is_city:
         usual *= weekday_levels(daily, usual.sum(axis=2), kind, counts.weekday)[..., None]
     in_service = usual.any(axis=2)
-    ordinary = in_service & _near_median(daily / counts.weight, usual.sum(axis=2) / counts.weight, kind)
-    expected = _from_other_days(observed, usual, ordinary, counts)
+    ordinary = in_service & near_median(daily / counts.weight, usual.sum(axis=2) / counts.weight, kind)
+    expected = from_other_days(observed, usual, ordinary, counts)
     if not is_city:
-        usual *= _common_factor(observed, expected, counts.weight)
-        expected = _from_other_days(observed, usual, ordinary, counts)
-    for end in ends if len(observed) >= _SERIES_TO_LEARN_FROM else ():
-        factor = _factor_of_end(observed, expected, end, counts.weight)
+        usual *= common_factor(observed, expected, counts.weight)
+        expected = from_other_days(observed, usual, ordinary, counts)
+    for end in ends if len(observed) >= SERIES_TO_LEARN_FROM else ():
+        factor = factor_of_end(observed, expected, end, counts.weight)
         usual *= factor
         expected *= factor
     first_look = _unusual(observed, expected, ordinary, counts, bar, is_city)
     # Those days are now kept out of what is expected of the others, and the days that only seemed odd come back.
     ordinary = in_service.copy()
     ordinary[first_look["series"], first_look["day"]] = False
-    expected = _from_other_days(observed, usual, ordinary, counts)
+    expected = from_other_days(observed, usual, ordinary, counts)
     return Judged(expected, steps, _unusual(observed, expected, ordinary, counts, bar, is_city))
-
-
-def _near_median(daily: np.ndarray, usual: np.ndarray, kind: np.ndarray) -> np.ndarray:
-    """A rough first sorting, so that one huge day does not make all the others look low."""
-    near = np.empty(daily.shape, bool)
-    for days in (kind == which for which in np.unique(kind)):
-        middle = median_where(quotient(daily[:, days], usual[:, days]), usual[:, days] > 0) * usual[:, days]
-        slack = 3 * np.sqrt(middle + 1)
-        near[:, days] = (daily[:, days] >= middle / 1.5 - slack) & (daily[:, days] <= middle * 1.5 + slack)
-    return near
-
-
-def _from_other_days(observed: np.ndarray, usual: np.ndarray, ordinary: np.ndarray, counts: Counts) -> np.ndarray:
-    """The series' profile on its other ordinary days, at each day's own pace."""
-    of_kind = np.eye(KINDS, dtype=observed.dtype)[counts.kind].T
-    seen, offered = (
-        values * (ordinary / counts.weight).astype(observed.dtype)[..., None] for values in (observed, usual)
-    )
-    seen_by_kind, offered_by_kind = of_kind @ seen, of_kind @ offered
-    # The level is the series' own. Only the shape of its days is shrunk, and only where many series show how far.
-    all_seen, all_offered = (values.sum(axis=(1, 2), keepdims=True) for values in (seen_by_kind, offered_by_kind))
-    many = len(observed) >= _SERIES_TO_LEARN_FROM
-    strength = prior_strength(seen_by_kind, offered_by_kind * quotient(all_seen, all_offered)) if many else 1
-    level = quotient(
-        all_seen - seen.sum(axis=2, keepdims=True) + 0.5, all_offered - offered.sum(axis=2, keepdims=True), 1
-    )
-    others_offered = np.maximum(offered_by_kind[:, counts.kind] - offered, 0) * level
-    return usual * level * own_factor(np.maximum(seen_by_kind[:, counts.kind] - seen, 0), others_offered, strength)
-
-
-def _common_factor(observed: np.ndarray, expected: np.ndarray, weight: float) -> np.ndarray:
-    """By day and eighth, what most series have in common. It undoes what one large event did to the city's pace."""
-    observed, expected = (values[:: len(values) // 2_000 + 1] / weight for values in (observed, expected))
-    factor = np.ones(observed.shape[1:], observed.dtype)
-    for _ in range(8):
-        mean = expected * factor
-        reach = 0.15 * mean + 2.5 * np.sqrt(mean + 1)
-        clipped = np.clip(observed, mean - reach, mean + reach)
-        factor = (clipped.sum(axis=0) + _PRIOR_TRIPS) / (expected.sum(axis=0) + _PRIOR_TRIPS)
-    return factor
-
-
-def _factor_of_end(observed: np.ndarray, expected: np.ndarray, end: np.ndarray, weight: float) -> np.ndarray:
-    """How the other pairs at the same end fared in each eighth. Events there are clipped, and so still stand out."""
-    reach = _ORDINARY_SWING * expected + 2 * np.sqrt(weight * expected)
-    excess = np.clip(observed - expected, -reach, reach)
-    at_end = csr_array((np.ones(len(end), observed.dtype), (end, np.arange(len(end)))), (end.max() + 1, len(end)))
-    others = [(at_end @ flat)[end] - flat for flat in (part.reshape(len(end), -1) for part in (excess, expected))]
-    return 1 + (others[0] / (others[1] + _PRIOR_TRIPS * weight)).reshape(observed.shape)
 
 
 def _unusual(
@@ -194,8 +147,8 @@ def _far_apart(
 def _noise_at(
     observed: np.ndarray, expected: np.ndarray, counts: Counts, series: np.ndarray, day: np.ndarray, cut: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The noise is fitted per cut, and widened for a series that is always more erratic than the rest."""
-    many = len(observed) >= _SERIES_TO_LEARN_FROM
+    """The noise is fitted per cut, and scaled for a series that is steadier or more erratic than the rest."""
+    many = len(observed) >= SERIES_TO_LEARN_FROM
     group = counts.kind if many else np.zeros_like(counts.kind)
     sample = slice(None, None, len(observed) // 1_000 + 1)
     fitted = np.empty((2, counts.days, len(DAY_CUTS)))
@@ -210,6 +163,6 @@ def _noise_at(
     own = np.ones((len(series), 1))
     for _ in range(3 if len(observed) > 1 else 0):
         clipped = (np.minimum(squares, CLIPPED_AT * own) * others).sum(axis=1, keepdims=True)
-        own = np.maximum((clipped + _PRIOR_DAYS) / (others.sum(axis=1, keepdims=True) + _PRIOR_DAYS), 1)
+        own = (clipped + _PRIOR_DAYS) / (others.sum(axis=1, keepdims=True) + _PRIOR_DAYS)
     clumping, spread = fitted[:, day, cut] * own[:, 0]
-    return clumping, spread
+    return np.maximum(clumping, counts.weight), spread
