@@ -72,7 +72,7 @@ def build(
     folders = {part.path.parent.name for parts in viewed.values() for part in parts}
     with durable.replacing(path) as unfinished:
         with duckdb.connect() as database:
-            options = f"BLOCK_SIZE 16384, STORAGE_VERSION {literal(_STORAGE_VERSION)}"
+            options = f"STORAGE_VERSION {literal(_STORAGE_VERSION)}"
             database.execute(f"ATTACH {literal(str(unfinished))} AS built ({options}); USE built; BEGIN")
             for table, contents in tables.items():
                 if table in viewed:
