@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
@@ -135,3 +136,10 @@ class City:
 
     def dropped(self):
         return dict(self.sql("SELECT reason, sum(rows)::INT FROM dropped GROUP BY ALL"))
+
+
+def released_workspace(folder, kind):
+    """A workspace of `kind` that the first release wrote."""
+    with tarfile.open(Path(__file__).parent / "engine" / "format_1" / f"{kind}.tar.xz") as archive:
+        archive.extractall(folder)
+    return City(folder)

@@ -45,9 +45,9 @@ def publishing_many(workspace: Workspace, months: Iterable[Month]) -> Iterator[N
     finally:
         workspace.is_publishing_many = False
         refresh_all_months(workspace)
-    for month in months:
-        with suppress(Timeout), workspace.lock(month.key).acquire(blocking=False):
-            remove_replaced(workspace, workspace.store(month))
+        for month in months:
+            with suppress(Timeout), workspace.lock(month.key).acquire(blocking=False):
+                remove_replaced(workspace, workspace.store(month))
 
 
 def _publish_month(workspace: Workspace, store: MonthStore, *, finished: bool, force: bool) -> None:
@@ -69,7 +69,7 @@ def _publish_month(workspace: Workspace, store: MonthStore, *, finished: bool, f
     if current != before or store.damaged_records():
         workspace.pipeline.before_publishing(store, current)
         store.publish(current)
-        _drop_trial(workspace, store)
+        drop_trial(workspace, store)
     if is_rebuilt:
         store.purge_marker.unlink(missing_ok=True)
     whole = {step: found for step, found in current.items() if store.is_whole(found)}
@@ -91,7 +91,7 @@ def _publish_trial(workspace: Workspace, store: MonthStore) -> None:
     remove_replaced(workspace, store)
 
 
-def _drop_trial(workspace: Workspace, store: MonthStore) -> None:
+def drop_trial(workspace: Workspace, store: MonthStore) -> None:
     store.drop_trial()
     shutil.rmtree(workspace.trials / store.month, ignore_errors=True)
 

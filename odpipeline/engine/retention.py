@@ -1,10 +1,11 @@
 """Removes the device-level tables of old months. What was computed from them stays, and stays up to date."""
 
-import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from odpipeline.engine.publishing import refresh_catalogue, remove_replaced
+from odpipeline.engine.publishing import drop_trial, refresh_catalogue, remove_replaced
 from odpipeline.engine.selection import monthly
 from odpipeline.engine.workspace import Workspace
 from odpipeline.spacetime.months import Month
@@ -39,25 +40,34 @@ def is_finished(workspace: Workspace, month: Month) -> bool:
 
 
 def purge(workspace: Workspace, month: Month) -> None:
+    purge_months(workspace, [month])
+
+
+def purge_months(workspace: Workspace, months: Sequence[Month]) -> None:
     """Records first and deletes last, so that an interrupted purge is finished by the next."""
-    store = workspace.store(month)
-    with workspace.holding(month), workspace.lock("catalogue"):
-        durable.write_text(store.purge_marker, "")
-        store.drop_trial()
-        shutil.rmtree(workspace.trials / month.key, ignore_errors=True)
-        # Results of a later run that did not finish can no longer be completed, so the published ones stand.
-        kept = {step: _without_devices(manifest) for step, manifest in (store.published() or store.manifests()).items()}
-        if not store.lost_records():
-            store.publish(store.coherent(kept))
-        store.settle(kept)
+    stores = [workspace.store(month) for month in months]
+    with ExitStack() as held:
+        for month in sorted(months):
+            held.enter_context(workspace.holding(month))
+        for store in stores:
+            _record_purge(workspace, store)
         try:
             refresh_catalogue(workspace)
         finally:
-            for table in _DEVICE_LEVEL:
-                for file in _files_of(store, table):
-                    file.unlink()
-        remove_replaced(workspace, store)
-    workspace.scratch.remove_abandoned()
+            for file in [file for store in stores for table in _DEVICE_LEVEL for file in _files_of(store, table)]:
+                file.unlink()
+        for store in stores:
+            remove_replaced(workspace, store)
+
+
+def _record_purge(workspace: Workspace, store: MonthStore) -> None:
+    durable.write_text(store.purge_marker, "")
+    drop_trial(workspace, store)
+    # Results of a later run that did not finish can no longer be completed, so the published ones stand.
+    kept = {step: _without_devices(manifest) for step, manifest in (store.published() or store.manifests()).items()}
+    if not store.lost_records():
+        store.publish(kept if store.published() else store.coherent(kept))
+    store.settle(kept)
 
 
 def _files_of(store: MonthStore, table: str) -> list[Path]:

@@ -19,7 +19,7 @@ from typing import Any
 from odpipeline.engine.step import Pipeline, Product, Step
 from odpipeline.engine.workspace import WORKSPACE_VARIABLE, Workspace
 from odpipeline.settings.model import Settings
-from odpipeline.sources import raw_index
+from odpipeline.sources.raw_index import READER_REVISION
 from odpipeline.steps.shared import lineage, stored_days
 
 
@@ -65,7 +65,7 @@ def _with_shared_inputs(step: Step) -> Step:
     """The readers decide what raw files give, and a release of `holidays` decides which days are holidays."""
     versions = dict(step.versions)
     if step.reads_raw:
-        versions["readers"] = str(getattr(raw_index, "READER_REVISION", 1))
+        versions["readers"] = str(READER_REVISION)
     if any(key.partition(".")[0] == "calendar" for key in step.settings):
         versions["holidays"] = _version("holidays")
     return replace(step, versions=versions, days=stored_days.BY_STEP.get(step.name))

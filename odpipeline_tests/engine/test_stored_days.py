@@ -6,16 +6,22 @@ import polars as pl
 import pytest
 
 from odpipeline.engine.kept_days import day_ranges
+from odpipeline.steps.graph import open_workspace
+from odpipeline.warehouse.tables.mobility import OD_TENSOR, SENSORS
 
 MAY, UNTIL = "2025-05", "od_tensor"
-TRIPS = "SELECT sum(trips)::INT FROM od_tensor WHERE month = '2025-05'"
-SENSORS = "sensor,lat,lon\nA,40.40,-3.70\nB,40.41,-3.70\nC,40.42,-3.70\n"
+PLACES = "sensor,lat,lon\nA,40.40,-3.70\nB,40.41,-3.70\nC,40.42,-3.70\n"
 
 
 def journeys(first, last, hours=range(1, 21)):
     """One journey an hour on days `first` to `last`, where day 32 is 1 June. Later days reach C as well."""
     rows = [
-        (f"device-{day}-{hour}", "A", "C" if day > 20 and hour % 2 else "B", datetime(2025, 5, 1) + timedelta(day - 1, hours=hour))
+        (
+            f"device-{day}-{hour}",
+            "A",
+            "C" if day > 20 and hour % 2 else "B",
+            datetime(2025, 5, 1) + timedelta(day - 1, hours=hour),
+        )
         for day in range(first, last + 1)
         for hour in hours
     ]
@@ -26,12 +32,15 @@ def journeys(first, last, hours=range(1, 21)):
 class Feed:
     def __init__(self, city, kind):
         self.city, self.kind = city, kind
-        city.write("sensors.csv", SENSORS)
+        city.write("sensors.csv", PLACES)
         city.configure(f'kind = "{kind}"', "" if kind == "trips" else '[sensors]\npath = "sensors.csv"')
 
     def send(self, name, rows):
         if self.kind == "detections":
-            ends = [rows.select("device", sensor=place, time=time) for place, time in [("origin", "start"), ("destination", "end")]]
+            ends = [
+                rows.select("device", sensor=place, time=time)
+                for place, time in [("origin", "start"), ("destination", "end")]
+            ]
             rows = pl.concat(ends)
         elif self.kind == "counts":
             rows = rows.select("origin", "destination", time="start", count=1)
@@ -43,10 +52,21 @@ class Feed:
     def run(self):
         self.city.compute(UNTIL)
         assert self.city.plan(UNTIL) == {}
-        return self.city.one(TRIPS)
+        return self.published(OD_TENSOR, UNTIL)["trips"].sum()
+
+    def published(self, table, step):
+        workspace = open_workspace(self.city.root)
+        store = workspace.store(workspace.month(MAY))
+        return store.scan(store.published()[step], table).collect()
 
     def said(self):
         return " ".join(self.city.statuses()[MAY].reasons)
+
+
+@pytest.fixture(autouse=True)
+def nothing_across_months(monkeypatch):
+    """The catalogue and the overview would take most of the time, and other tests cover them."""
+    monkeypatch.setattr("odpipeline.engine.publishing.refresh_all_months", lambda _: None)
 
 
 @pytest.fixture(params=["detections", "trips", "counts"])
@@ -130,7 +150,7 @@ def test_new_days_that_cannot_be_taken_in_fail_the_run(trips):
     trips.send("latest.csv", journeys(10, 31))
     finished = trips.city.cli("run", "--until", UNTIL)
     assert finished.code == 1 and "2025-05-21 to 2025-05-31 are not used" in finished.output
-    assert trips.run() == 400 and trips.city.sql("SELECT sensor FROM sensors") == [("A",), ("B",)]
+    assert trips.run() == 400 and trips.published(SENSORS, "sensors")["sensor"].to_list() == ["A", "B"]
 
 
 def test_settings_may_leave_out_what_the_raw_files_still_hold(trips):
@@ -157,7 +177,11 @@ def test_the_sensor_table_is_still_followed_after_a_deletion(city):
     feed.run()
     city.write("sensors.csv", "sensor,lat,lon\nA,40.39,-3.70\nB,40.41,-3.70\n")
     assert feed.run() == 620
-    assert city.sql("SELECT sensor, lat FROM sensors ORDER BY 1") == [("A", 40.39), ("B", 40.41), ("C", 40.42)]
+    assert sorted(feed.published(SENSORS, "sensors").select("sensor", "lat").rows()) == [
+        ("A", 40.39),
+        ("B", 40.41),
+        ("C", 40.42),
+    ]
 
 
 def damage_records(city):

@@ -20,7 +20,9 @@ from odpipeline.reporting import page
 from odpipeline.simulation.workspace import simulate
 
 HERE = Path(__file__).parent
-SETTINGS = 'engine = "reference"\ntimezone = "Europe/Madrid"\nfirst_month = "2025-05"\n[source]\npath = "data/raw/*.csv"\n'
+SETTINGS = (
+    'engine = "reference"\ntimezone = "Europe/Madrid"\nfirst_month = "2025-05"\n[source]\npath = "data/raw/*.csv"\n'
+)
 CANDIDATES = '[enrichment]\ncandidates = ["duration"]\n'
 SOURCES = {
     "detections": '[sensors]\npath = "data/sensors.csv"\n',
@@ -54,7 +56,9 @@ def write_workspace(root, kind):
                 sys.exit(1)
     with duckdb.connect(data / "catalog.duckdb", read_only=True) as catalogue:
         tables = [name for (name,) in catalogue.sql("SHOW TABLES").fetchall()]
-        rows = {name: dict(catalogue.sql(f"SELECT month, count(*) FROM {name} GROUP BY 1").fetchall()) for name in tables}
+        rows = {
+            name: dict(catalogue.sql(f"SELECT month, count(*) FROM {name} GROUP BY 1").fetchall()) for name in tables
+        }
     (root / "rows.json").write_text(json.dumps(rows, sort_keys=True))
     for path in [*data.glob("raw/*"), data / "true_journeys.parquet", data / "routes.csv", data / "catalog.duckdb"]:
         path.unlink()
