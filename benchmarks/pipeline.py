@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,21 +10,43 @@ from typing import Any
 import duckdb
 import polars as pl
 
-from benchmarks.harness import Contender, Session, Table, command, duration
+from benchmarks import large_inputs
+from benchmarks.harness import Contender, Session, Table, Timing, command, duration, ratio
 from odpipeline.simulation.scoring import score
 from odpipeline.simulation.workspace import simulate
 
 _ODPIPELINE = [sys.executable, "-m", "odpipeline"]
-_BARE_QUERY = """
+_HEADER = ("Work", "Runs", "Time", "Peak memory", "Bare query", "Its memory", "Ratio", "Start-up aside", "Result")
+_ROWS = 12_000_000
+
+_DETECTIONS_QUERY = """
 import duckdb
-print(duckdb.sql('''
+duckdb.sql('''
     SELECT count(*) FROM (
         SELECT origin, sensor, epoch(departed)::BIGINT // 3600, count(*) FROM (
             SELECT sensor, lag(sensor) OVER by_device AS origin, lag(time) OVER by_device AS departed
             FROM 'data/raw/*.csv' WINDOW by_device AS (PARTITION BY device ORDER BY time))
         WHERE origin != sensor GROUP BY ALL)
-''').fetchall()[0][0])
+''').fetchall()
 """
+_TRIPS = """date_trunc('hour', start::TIMESTAMP), count(*), median(epoch("end"::TIMESTAMP) - epoch(start::TIMESTAMP))"""
+_UNZIP = "import zipfile; zipfile.ZipFile('data/raw/2025-05.zip').extractall('unzipped')"
+_ON_A_GRID = ", ".join(f"round({end}_{axis} * 200)" for end in ("origin", "destination") for axis in ("lat", "lon"))
+
+
+def _group_by(path: str, values: str = _TRIPS, ends: str = "origin, destination", before: str = "") -> str:
+    query = f"COPY (SELECT {ends}, {values} FROM '{path}' GROUP BY ALL) TO 'bare.parquet'"
+    return f"{before}\nimport duckdb\nduckdb.sql({query!r})"
+
+
+_KINDS: dict[str, tuple[Callable[[Path, int], None], str]] = {
+    "Trips with long station names, CSV": (large_inputs.trips, _group_by("data/raw/*.csv")),
+    "The same as Parquet": (partial(large_inputs.trips, extension="parquet"), _group_by("data/raw/*.parquet")),
+    "The same zipped": (large_inputs.zipped_trips, _group_by("unzipped/*.csv", before=_UNZIP)),
+    "The same as JSON Lines": (partial(large_inputs.trips, extension="jsonl"), _group_by("data/raw/*.jsonl")),
+    "Counts among 2,000 zones, CSV": (large_inputs.counts, _group_by("data/raw/*.csv", "time, sum(count)")),
+    "Points into 2,000 polygons, CSV": (large_inputs.points, _group_by("data/raw/*.csv", ends=_ON_A_GRID)),
+}
 
 
 def city(session: Session, name: str, size: str = "paper", **options: Any) -> Path:
@@ -42,8 +65,26 @@ def _run(folder: Path, until: str | None, **options: Any) -> Contender:
     return command("odpipeline run", arguments, folder, prepare=partial(_forget_results, folder), **options)
 
 
-def _warm_up(session: Session) -> None:
-    session.measure("Warming the kernels' cache", _run(city(session, "tiny", "tiny"), None, most_runs=1))
+def _start_up(session: Session) -> float:
+    """The seconds that a run to od_tensor takes on a tiny month, once the kernels are compiled."""
+    tiny, zoned = city(session, "tiny", "tiny"), session.folder / "few points"
+    if not zoned.exists():
+        large_inputs.points(zoned, 1000)
+    session.measure("Warming the kernels' cache", _run(tiny, None, most_runs=1))
+    session.measure("Warming the zones' kernel", _run(zoned, "od_tensor", most_runs=1))
+    return session.measure("Start-up", _run(tiny, "od_tensor")).median
+
+
+def _bare(session: Session, folder: Path, script: str) -> Timing:
+    return session.measure(folder.name, command("one bare DuckDB query", [sys.executable, "-c", script], folder))
+
+
+def _row(session: Session, work: str, folder: Path, script: str, until: str | None = "od_tensor") -> list[str]:
+    start_up, bare = _start_up(session), _bare(session, folder, script)
+    ours = session.measure(work, _run(folder, until, limit_s=1800))
+    runs, time, _, memory = ours.cells()
+    ratios = [ratio(seconds / bare.median) for seconds in (ours.median, ours.median - start_up)]
+    return [work, runs, time, memory, duration(bare.median), bare.cells()[-1], *ratios, _cells(folder)]
 
 
 def _query(folder: Path, query: str) -> pl.DataFrame:
@@ -63,57 +104,48 @@ def _seconds_in(folder: Path) -> dict[str, float]:
 
 
 def month(session: Session) -> Table:
-    _warm_up(session)
     folder = city(session, "paper")
-    bare = command("one bare DuckDB query", [sys.executable, "-c", _BARE_QUERY], folder)
+    rows = [
+        _row(session, "CSV to od_tensor", folder, _DETECTIONS_QUERY),
+        _row(session, "CSV to the published report", folder, _DETECTIONS_QUERY, None),
+    ]
+    steps = ", ".join(f"{asset} {duration(spent)}" for asset, spent in _seconds_in(folder).items())
+    settings = folder / "odpipeline.toml"
+    as_simulated = settings.read_text()
+    settings.write_text(f'{as_simulated}\n[tensor]\nstructure = "cuts"\n')
+    rows.append(_row(session, 'The same with structure = "cuts"', folder, _DETECTIONS_QUERY, None))
+    settings.write_text(as_simulated)
+    note = f"The bare query counts cells under no rules. Within the default run to the report: {steps}."
+    return Table("A simulated month of 17.7M detections at 136 sensors", rows, note, _HEADER)
 
-    def counted(printed: str, ours: str) -> str:
-        return _cells(folder) if printed is ours else f"{int(printed.split()[-1]):,} cells, under no rules"
 
+def kinds(session: Session) -> Table:
     rows = []
-    for work, until, runs in (
-        ("od_tensor", "od_tensor", None),
-        ("decision_record", "decision_record", 2),
-        ("the report", None, 1),
-    ):
-        ours = _run(folder, until, most_runs=runs, limit_s=1800)
-        rows += session.compare(f"CSV to {work}", ours, [bare], counted)
-    seconds = _seconds_in(folder)
-    idle = command("odpipeline run", [*_ODPIPELINE, "run"], folder)
-    rows += session.compare(
-        "Nothing stale", idle, [command("import dagster", [sys.executable, "-c", "import dagster"])], lambda *_: ""
+    for number, (work, (write, script)) in enumerate(_KINDS.items()):
+        write(folder := session.folder / f"kind {number}", _ROWS)
+        rows.append(_row(session, work, folder, script))
+        shutil.rmtree(folder)
+    note = (
+        "The bare query groups the rows into cells, with the median duration, and writes Parquet. It unzips first, and "
+        f"rounds points to a grid in place of polygons. Start-up is a tiny month: {duration(_start_up(session))}."
     )
-    steps = ", ".join(f"{asset} {duration(spent)}" for asset, spent in seconds.items())
-    return Table(
-        "A simulated month of 17.7M detections at 136 sensors", rows, f"Within the run to the report: {steps}."
-    )
+    return Table("12M simulated rows of each kind, to od_tensor", rows, note, _HEADER)
 
 
 def growth(session: Session) -> Table:
-    _warm_up(session)
-    limited = city(session, "limited")
-    with (limited / "odpipeline.toml").open("a") as settings:
-        settings.write("\n[compute]\ningest_memory_gb = 0.3\n")
     tenth, wide = city(session, "tenth", detections=1_770_000), city(session, "wide", sensors=2000)
-    runs = [
-        ("1.77M detections", tenth, "od_tensor"),
-        ("17.7M detections", city(session, "paper"), "od_tensor"),
-        ("17.7M detections, ingest_memory_gb = 0.3", limited, "od_tensor"),
-        ("17.7M detections, 2,000 sensors", wide, "od_tensor"),
-        ("1.77M detections", tenth, "decision_record"),
-        (
-            "1.77M detections, 2,000 sensors",
-            city(session, "wide tenth", sensors=2000, detections=1_770_000),
-            "decision_record",
-        ),
+    rows = [
+        _row(session, "1.77M detections", tenth, _DETECTIONS_QUERY),
+        _row(session, "17.7M detections at 2,000 sensors", wide, _DETECTIONS_QUERY),
     ]
-    rows = []
-    for name, folder, until in runs:
-        timing = session.measure(f"{name} to {until}", _run(folder, until, most_runs=1, limit_s=1800))
-        rows.append([name, until, duration(timing.median), timing.cells()[-1], _cells(folder)])
-    return Table(
-        "Growth, on simulated months", rows, "One run each.", ("Input", "Until", "Time", "Peak memory", "Result")
-    )
+    return Table("Other sizes of simulated month, to od_tensor", rows, "", _HEADER)
+
+
+def tenfold(session: Session) -> Table:
+    large_inputs.trips(folder := session.folder / "tenfold", 10 * _ROWS, "parquet")
+    rows = [_row(session, "120M trips, Parquet", folder, _group_by("data/raw/*.parquet"))]
+    shutil.rmtree(folder)
+    return Table("Ten times the size, to od_tensor", rows, "", _HEADER)
 
 
 def accuracy(session: Session) -> Table:
