@@ -9,18 +9,20 @@ from odpipeline.collection.collector import collect
 from odpipeline.engine.workspace import Workspace
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.settings.inputs import Source
-from odpipeline.sources.files import would_find
-from odpipeline.sources.headers import FAULT, LINE
-from odpipeline.sources.payloads import extract, field_paths, top_level_keys
-from odpipeline.sources.records import source_fields, typed_records
+from odpipeline.sources.finding import would_find
+from odpipeline.sources.formats.payloads import extract, field_paths, top_level_keys, unwrapped
+from odpipeline.sources.matching import FAULT, LINE
+from odpipeline.sources.parsing import source_fields, typed_rows
+from odpipeline.sources.times import TimeReader
 
 
 def why_unusable(payloads: list[bytes], source: Source, zone: str) -> list[str | None]:
     """Judges messages by the reader that will later read them. One is usable unless all its rows are faulty."""
-    messages = pl.DataFrame({"text": [payload.decode() for payload in payloads]}).with_row_index("number")
-    paths = field_paths(source_fields(source), source.preset, top_level_keys(messages))
-    records = typed_records(extract(messages, paths, source.preset), source, zone, source.date_order)
-    faults = dict(records.filter(~pl.col(FAULT).has_nulls().over(LINE)).select(LINE, FAULT).iter_rows())
+    messages = pl.DataFrame({"text": [payload.decode() for payload in payloads]}).with_row_index(LINE)
+    records = unwrapped(messages, source.preset)
+    paths = field_paths(source_fields(source), source.preset, top_level_keys(records))
+    rows = typed_rows(extract(records, paths, ""), source, TimeReader(zone, source.date_order, source.time_format))
+    faults = dict(rows.filter(~pl.col(FAULT).has_nulls().over(LINE)).select(LINE, FAULT).iter_rows())
     return [faults.get(number) for number in range(len(payloads))]
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from odpipeline.settings.inputs import KEY_FIELDS, Routes, VariableFile
-from odpipeline.sources.headers import Wanted
+from odpipeline.sources.matching import Wanted
 from odpipeline.sources.sensors import resolved
 from odpipeline.sources.small_tables import SmallTable, read_small_table
 from odpipeline.sources.values import as_ids, is_blank_number

@@ -7,10 +7,12 @@ from pathlib import Path
 import polars as pl
 
 from odpipeline.feedback.errors import PipelineError
-from odpipeline.sources import times, values
-from odpipeline.sources.files import blaming, find_files, shown
-from odpipeline.sources.headers import FAULT, LINE, Wanted
-from odpipeline.sources.readers import read_batches
+from odpipeline.feedback.progress import log
+from odpipeline.sources import dates, finding, values
+from odpipeline.sources.matching import FAULT, LINE, Wanted
+from odpipeline.sources.opening import blaming, tables_in
+from odpipeline.sources.reading import not_kept, read_batches
+from odpipeline.sources.times import TimeReader, Times
 
 _FILE = "_file"
 
@@ -19,10 +21,15 @@ _FILE = "_file"
 class SmallTable:
     rows: pl.DataFrame
     wanted: Wanted
+    not_kept: int = 0
+    """How many rows `keep` left out."""
 
     def describe(self, row: int, cause: str) -> str:
         """`cause` may quote the row's fields, as in {sensor}."""
-        fields = self.rows.row(row, named=True)
+        fields = {
+            name: " ".join(map(str, value.values())) if isinstance(value, dict) else value
+            for name, value in self.rows.row(row, named=True).items()
+        }
         return f"{fields[_FILE]}, line {fields[LINE]}: {cause.format_map(fields)}"
 
     def refuse(self, faulty: pl.Series, cause: str) -> None:
@@ -53,14 +60,17 @@ class SmallTable:
             )
         return numbers
 
-    def times(self, name: str, zone: str) -> times.Times:
+    def times(self, name: str, zone: str) -> Times:
         file, written = self.wanted.file, self.rows[name]
+        reader = TimeReader(file.timezone or zone, file.date_order, file.time_format, file.path)
         with blaming(file.path):
-            try:
-                parsed = times.parse_times(written, file.timezone or zone, file.date_order)
-            except times.DateOrderNeededError:
-                order = times.settled_order(times.orders_shown(written))
-                parsed = times.parse_times(written, file.timezone or zone, order)
+            parsed = reader.read(written)
+            # The table is read in one piece, so the order that the reader took from its dates is the one they settle.
+            if (
+                dates.order_matters(reader.written)
+                and not dates.settle_order(reader.written, file.path, file.date_order).order
+            ):
+                raise dates.DateOrderNeededError
         self.refuse(parsed.instants.is_null(), f"{name} '{{{name}}}' is not a date or time")
         return parsed
 
@@ -72,19 +82,27 @@ class SmallTable:
         return typed.filter(first_listing)
 
 
-def existing_files(root: Path, pattern: str) -> list[Path]:
-    if files := find_files(root, pattern):
-        return files
-    raise PipelineError(f"No file matches {pattern!r}. Paths in the settings are relative to {root}.")
+def existing_files(root: Path, pattern: str) -> list[Path]:  # SHIM
+    return [Path(file.location) for file in finding.existing_files(root, pattern)]
 
 
 def read_small_table(root: Path, wanted: Wanted) -> SmallTable:
-    batches = []
-    for path in existing_files(root, wanted.file.path):
-        with blaming(name := shown(path, root)):
-            batches += [batch.with_columns(pl.lit(name).alias(_FILE)) for batch in read_batches(path, wanted)]
+    file, batches = wanted.file, []
+    for found in finding.existing_files(root, file.path):
+        with blaming(found.name), tables_in(found, finding.split_at_archive(file.path)[1]) as tables:
+            for opened in tables:
+                with blaming(opened.name):
+                    name = pl.lit(opened.name).alias(_FILE)
+                    batches += [batch.with_columns(name) for batch in read_batches(opened, wanted)]
     if not any(batch.height for batch in batches):
-        raise PipelineError(f"{wanted.file.path}: it has no rows.")
-    table = SmallTable(pl.concat(batches, how="diagonal_relaxed"), wanted)
+        raise PipelineError(f"{file.path}: it has no rows.")
+    rows = pl.concat(batches, how="diagonal_relaxed")
+    with blaming(file.path):
+        left_out = not_kept(rows, file)
+    if left_out.all():
+        raise PipelineError(f"{file.path}: keep leaves out every row. Check its values.")
+    if left_out.any():
+        log.info("%s: keep leaves out %s of its %s rows.", file.path, f"{left_out.sum():,}", f"{rows.height:,}")
+    table = SmallTable(rows.filter(~left_out), wanted, int(left_out.sum()))
     table.refuse(table.rows[FAULT].is_not_null(), f"{{{FAULT}}}")
     return table

@@ -1,103 +1,209 @@
-"""Parses one raw file into typed Parquet in scratch space, and sums up what it holds for each month."""
+"""Writes one table's typed rows to Parquet in scratch space, and sums up what it holds for each month."""
 
+import re
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from odpipeline.feedback.progress import Progress
-from odpipeline.settings.inputs import DateOrder, Source
-from odpipeline.sources.files import UnreadableFileError
-from odpipeline.sources.headers import FAULT, LINE
-from odpipeline.sources.readers import read_batches
-from odpipeline.sources.records import CLOCK_CHANGE, source_fields, time_fields, typed_records
-from odpipeline.sources.times import orders_shown
-from odpipeline.spacetime.months import QUARTER_HOUR_US
+from odpipeline.settings import inputs
+from odpipeline.sources import dates
+from odpipeline.sources.formats.payloads import QUIET
+from odpipeline.sources.matching import FAULT, LINE
+from odpipeline.sources.opening import Opened, UnreadableFileError
+from odpipeline.sources.parsing import CLOCK_CHANGE, NOT_KEPT, source_fields, typed_rows
+from odpipeline.sources.reading import read_batches
+from odpipeline.sources.times import TimeReader
+from odpipeline.spacetime.clocks import local_times
+from odpipeline.spacetime.months import Month
 
 MAX_LINES_LOCATED = 1000
+_BOOKKEEPING = (LINE, FAULT, NOT_KEPT, CLOCK_CHANGE)
+_PLACE = pa.dictionary(pa.int32(), pa.large_string())
+_BYTES_SEARCHED_FOR_DATES = 20_000_000
 
 
 class MonthContents(BaseModel):
-    """What one file holds for one month. `rows` includes the unreadable ones."""
+    """What one file holds for one month. `rows` includes the unreadable ones and those that `keep` leaves out."""
 
     rows: int
     unreadable: int
-    not_kept: int = 0
+    not_kept: int
     in_clock_change: int
     first: datetime
     last: datetime
     unreadable_lines: list[tuple[int, str]]
 
-
-def stage_file(
-    path: Path, source: Source, zone: str, order: DateOrder | None, folder: Path
-) -> dict[str, MonthContents]:
-    """Writes the file's readable rows into `folder`. A row with no usable time counts in the month of the row above."""
-    summaries = []
-    last_time = None
-    unplaced = []
-    progress = Progress(f"Reading {path.name}, line")
-    for number, batch in enumerate(read_batches(path, source_fields(source), source.preset)):
-        records = typed_records(batch, source, zone, order)
-        if records.height:
-            progress.reach(records[LINE][-1])
-        readable = records.filter(pl.col(FAULT).is_null()) if records[FAULT].count() else records
-        if readable.height:
-            readable.drop(LINE, FAULT, CLOCK_CHANGE).write_parquet(folder / f"{number}.parquet", compression="lz4")
-        unplaced.append(records.select("time", LINE, FAULT, CLOCK_CHANGE))
-        if last_time is not None or records["time"].count():
-            placed = pl.concat(unplaced).with_columns(pl.col("time").forward_fill())
-            if placed["time"].has_nulls():
-                placed = placed.with_columns(pl.col("time").fill_null(last_time or placed["time"].drop_nulls()[0]))
-            if placed.height:
-                summaries.append(_by_month(placed, zone))
-                last_time = placed["time"][-1]
-            unplaced = []
-    if faults := [rows.row(0, named=True) for rows in unplaced if rows.height]:
-        raise UnreadableFileError(f"no row has a readable time. At line {faults[0][LINE]}, {faults[0][FAULT]}.")
-    return _combined(summaries)
-
-
-def date_orders_in(path: Path, source: Source) -> set[DateOrder]:
-    batches = read_batches(path, source_fields(source), source.preset)
-    return {order for batch in batches for name in time_fields(source) for order in orders_shown(batch[name])}
-
-
-def _by_month(placed: pl.DataFrame, zone: str) -> pl.DataFrame:
-    time, faulty = pl.col("time"), pl.col(FAULT).is_not_null()
-    # Months begin on a quarter hour, so zone arithmetic is needed only once for each of those.
-    quarters = placed.group_by(quarter=time.dt.epoch() // QUARTER_HOUR_US, maintain_order=True).agg(
-        rows=pl.len().cast(pl.Int64),
-        in_clock_change=pl.col(CLOCK_CHANGE).sum(),
-        first=time.min(),
-        last=time.max(),
-    )
-    faults = placed.filter(faulty).select(first=time, line=LINE, cause=FAULT)
-    month = pl.col("first").dt.convert_time_zone(zone).dt.strftime("%Y-%m").alias("month")
-    located = faults.group_by(month).agg(
-        unreadable=pl.len(), unreadable_lines=pl.struct("line", "cause").head(MAX_LINES_LOCATED)
-    )
-    months = quarters.group_by(month).agg(pl.sum("rows", "in_clock_change"), pl.min("first"), pl.max("last"))
-    return months.join(located, on="month", how="left")
-
-
-def _combined(summaries: list[pl.DataFrame]) -> dict[str, MonthContents]:
-    if not summaries:
-        return {}
-    months = (
-        pl.concat(summaries)
-        .group_by("month")
-        .agg(
-            pl.sum("rows", "unreadable", "in_clock_change"),
-            pl.min("first"),
-            pl.max("last"),
-            pl.col("unreadable_lines").explode().drop_nulls().head(MAX_LINES_LOCATED),
+    def __add__(self, later: MonthContents) -> MonthContents:
+        return MonthContents(
+            rows=self.rows + later.rows,
+            unreadable=self.unreadable + later.unreadable,
+            not_kept=self.not_kept + later.not_kept,
+            in_clock_change=self.in_clock_change + later.in_clock_change,
+            first=min(self.first, later.first),
+            last=max(self.last, later.last),
+            unreadable_lines=(self.unreadable_lines + later.unreadable_lines)[:MAX_LINES_LOCATED],
         )
+
+
+class Staged(NamedTuple):
+    months: dict[str, MonthContents]
+    quiet_messages: int = 0
+    """Sensors' messages that name no device, which are not rows."""
+    date_order: inputs.DateOrder | None = None
+    """The order that the table's own dates or name settle."""
+    month_if_year_first: str | None = None
+
+
+def stage_table(
+    table: Opened, source: inputs.Source, zone: str, target: Path, others_order: inputs.DateOrder | None = None
+) -> Staged:
+    """Writes the usable rows, if there are any, to `target`.
+
+    `others_order` is the date order of the source's other files, for a table that does not settle its own.
+    """
+
+    def staged_with(order: inputs.DateOrder | None) -> tuple[Staged, TimeReader]:
+        times = TimeReader(source.timezone or zone, order, source.time_format, table.name)
+        return _write(table, source, zone, times, target), times
+
+    staged, times = staged_with(source.date_order or others_order)
+    if not times.written:
+        return staged
+    verdict = dates.settle_order(times.written, table.name, source.date_order)
+    if verdict.order is None and dates.order_matters(times.written):
+        if others_order is None:
+            raise dates.DateOrderNeededError
+        dates.refuse_scattering(times.written, others_order)
+    if verdict.order not in (None, times.order):
+        staged, _ = staged_with(verdict.order)
+    return staged._replace(date_order=verdict.order, month_if_year_first=verdict.month_if_year_first)
+
+
+def _write(table: Opened, source: inputs.Source, zone: str, times: TimeReader, target: Path) -> Staged:
+    tally, quiet, writer = _Tally(zone), 0, None
+    progress = Progress(f"Reading {table.name}, line")
+    target.unlink(missing_ok=True)
+    with ExitStack() as held:
+        for batch in _read_ahead(read_batches(table, source_fields(source), source.preset)):
+            if QUIET in batch and batch[QUIET].any():
+                quiet, batch = quiet + int(batch[QUIET].sum()), batch.filter(~batch[QUIET])
+            if batch.is_empty():
+                continue
+            rows = typed_rows(batch, source, times)
+            tally.add(rows.select("time", *_BOOKKEEPING))
+            progress.reach(rows[LINE][-1])
+            usable = rows[FAULT].is_null() & ~rows[NOT_KEPT]
+            if usable.any():
+                columns = _as_arrow((rows if usable.all() else rows.filter(usable)).drop(_BOOKKEEPING))
+                writer = writer or held.enter_context(_writer(target, columns.schema))
+                writer.write_table(columns)
+    return Staged(tally.months(), quiet)
+
+
+def _read_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Reads the next batch while the last is being typed."""
+    with ThreadPoolExecutor(1) as reader:
+        batch = next(batches, None)
+        while batch is not None:
+            following = reader.submit(next, batches, None)
+            yield batch
+            batch = following.result()
+
+
+def _as_arrow(rows: pl.DataFrame) -> pa.Table:
+    """Ids and names stay dictionaries on their way to Parquet, from which they are read back as plain text."""
+    table = rows.to_arrow()
+    fields = [(field.name, _PLACE if pa.types.is_dictionary(field.type) else field.type) for field in table.schema]
+    return table.cast(pa.schema(fields))
+
+
+def _writer(target: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    repetitive = [field.name for field in schema if field.type == _PLACE]
+    return pq.ParquetWriter(
+        target, schema, compression="none", use_dictionary=repetitive, write_statistics=["time"], store_schema=False
     )
-    return {
-        row["month"]: MonthContents.model_validate(
-            row | {"unreadable_lines": [(fault["line"], fault["cause"]) for fault in row["unreadable_lines"]]}
+
+
+class _Tally:
+    """Counts a table's rows by month. A row with no usable time counts in the month of the row above."""
+
+    def __init__(self, zone: str) -> None:
+        self._zone = zone
+        self._months: dict[str, MonthContents] = {}
+        self._last_time: datetime | None = None
+        self._before_any_time: list[pl.DataFrame] = []
+
+    def add(self, rows: pl.DataFrame) -> None:
+        if self._last_time is None:
+            self._before_any_time.append(rows)
+            if not rows["time"].count():
+                return
+            self._last_time = rows["time"].drop_nulls()[0]
+            rows, self._before_any_time = pl.concat(self._before_any_time), []
+        if rows["time"].has_nulls():
+            rows = rows.with_columns(pl.col("time").forward_fill().fill_null(self._last_time))
+        self._last_time = rows["time"][-1]
+        whole = _contents(rows)
+        if whole.last < Month.containing(whole.first, self._zone).end:
+            self._count(whole)
+        else:
+            by_month = rows.with_columns(month=local_times(rows["time"], self._zone).dt.truncate("1mo"))
+            for part in by_month.partition_by("month"):
+                self._count(_contents(part))
+
+    def _count(self, contents: MonthContents) -> None:
+        key = Month.containing(contents.first, self._zone).key
+        self._months[key] = self._months[key] + contents if key in self._months else contents
+
+    def months(self) -> dict[str, MonthContents]:
+        for rows in self._before_any_time:
+            for line, fault in rows.drop_nulls(FAULT).select(LINE, FAULT).head(1).iter_rows():
+                raise UnreadableFileError(
+                    f"no row has a readable time. At line {line}, {fault}. "
+                    "For times in an unusual form, set time_format beside its path."
+                )
+        return dict(sorted(self._months.items()))
+
+
+def _contents(rows: pl.DataFrame) -> MonthContents:
+    faulty = rows.drop_nulls(FAULT) if rows[FAULT].count() else rows.clear()
+    return MonthContents.model_validate(
+        {
+            "rows": rows.height,
+            "unreadable": faulty.height,
+            "not_kept": rows[NOT_KEPT].sum(),
+            "in_clock_change": rows[CLOCK_CHANGE].sum(),
+            "first": rows["time"].min(),
+            "last": rows["time"].max(),
+            "unreadable_lines": list(zip(*(faulty[name][:MAX_LINES_LOCATED] for name in (LINE, FAULT)), strict=True)),
+        }
+    )
+
+
+def months_mentioned(table: Opened) -> list[str]:
+    """The months of the dates that can be made out in a table that cannot be read, whatever its name says."""
+    text = bytearray()
+    with suppress(UnreadableFileError), table.stream() as stream:
+        while len(text) < _BYTES_SEARCHED_FOR_DATES and (piece := stream.read(1024)):
+            text += piece
+    written = re.findall(rb"\b(?:20\d\d[-/]\d\d[-/]\d\d|\d\d?[-/.]\d\d?[-/.]20\d\d)", text.replace(b"\0", b""))
+    months: Counter[str] = Counter()
+    for date, times_seen in Counter(written).items():
+        found = dates.read_date(date.decode())
+        readings = (
+            [dates.in_order(found, order) for order in ("day-first", "month-first")]
+            if isinstance(found, tuple)
+            else [found]
         )
-        for row in months.sort("month").iter_rows(named=True)
-    }
+        months.update(dict.fromkeys((f"{day:%Y-%m}" for day in readings if day), times_seen))
+    return sorted(month for month, times_seen in months.items() if times_seen >= 0.1 * len(written))

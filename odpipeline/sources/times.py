@@ -1,174 +1,201 @@
-"""Turns times, as people and programs write them, into instants."""
+"""Turns a file's columns of times, as people and programs write them, into instants."""
 
-import calendar
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
 
 import polars as pl
 import pyarrow as pa
 
 from odpipeline.settings.inputs import DateOrder
-from odpipeline.sources.files import UnreadableFileError
-from odpipeline.spacetime.months import INSTANT
+from odpipeline.sources import dates
+from odpipeline.sources.opening import UnreadableFileError
+from odpipeline.sources.times_of_day import read_time_of_day
+from odpipeline.sources.values import by_distinct
+from odpipeline.spacetime.clocks import WALL, YEARS, instants_of, local_times
 
-_WALL = pl.Datetime("us")
-_YEARS = (1980, 2099)
-_MONTH_NUMBERS = {name.lower(): str(number) for number, name in enumerate(calendar.month_abbr) if name}
-_WRITTEN = (
-    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    r"(?<a>\d{1,4}|[a-z]{3,9})[-/. 年]+(?<b>\d\d?|[a-z]{3,9})[-/., 月]+(?<c>\d{1,4})日?\.?"
-    r"(?:[t ,_]+(?<hour>\d\d?)[:.](?<minute>\d\d?)(?:[:.](?<second>\d\d?)(?:[.,](?<fraction>\d+))?)? ?(?<half>[ap]m)?)?"
-    r" ?(?<utc>z|utc|gmt)? ?(?:(?<sign>[+-])(?<zone_hours>\d\d?):?(?<zone_minutes>\d\d)?)?$"
-)
 # A number's size says what it counts: (from, below, microseconds per unit).
 _EPOCH_UNITS = ((3e8, 5e9, 1e6), (3e11, 5e12, 1e3), (3e14, 5e15, 1.0), (3e17, 5e18, 1e-3))
 _SPREADSHEET_DAYS = (29_221, 73_051)
 _SPREADSHEET_DAY_OF_1970 = 25_569
-
-
-class DateOrderNeededError(UnreadableFileError):
-    def __init__(self) -> None:
-        super().__init__(
-            "its dates, written like 01/02/2025, do not settle which number is the day. "
-            'Set date_order = "day-first" or "month-first" beside its path.'
-        )
+_EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC) for year in YEARS)
+_CLOCK_SCHEMA = {"since_midnight": pl.Int64, "offset": pl.Int64, "period": pl.Int32}
+_DATE_THEN_CLOCK = (
+    r"^(?<date>.*?[\d日]\.?)(?:[Tt ,_]+(?<clock>\d\d?(?:[:.]\d| ?[aApP]\.?[mM]).*)| ?(?<zone>[Zz]|UTC|GMT))?$"
+)
 
 
 class Times(NamedTuple):
     instants: pl.Series
-    """Null where unreadable."""
+    """Null where unreadable. A local time that the clocks skipped or repeated takes the offset from before."""
     in_clock_change: pl.Series
     """True for a local time that the clocks skipped or repeated."""
     second_pass: pl.Series
     """The later reading of a repeated local time, else null."""
+    period_minutes: pl.Series
+    """The length of a range such as 07-08, else null."""
 
 
-def parse_times(values: pl.Series, zone: str, order: DateOrder | None) -> Times:
-    """A repeated local time is taken at its first pass; a skipped one is read with the offset before the change."""
-    wall, instant = pl.col("wall"), pl.col("instant")
-    times = _wall_or_instant(values, order).with_columns(local=_localised(wall, zone, "null"))
-    changed = wall.is_not_null() & pl.col("local").is_null()
-    times = times.with_columns(changed=changed, second_pass=pl.lit(None, INSTANT))
-    if times["changed"].any():
-        day = pl.duration(hours=24)
-        first_pass = pl.coalesce(_localised(wall, zone, "earliest"), _localised(wall - day, zone, "earliest") + day)
-        times = times.with_columns(
-            local=first_pass, second_pass=pl.when("changed").then(_localised(wall, zone, "latest"))
+class TimeReader:
+    """Reads the times of one file. It notes the dates that depend on an order, to be judged once all are seen.
+
+    Between the methods, a column is a frame of the `wall` time as written, its `offset` in minutes, and its `period`.
+    """
+
+    def __init__(
+        self, zone: str, order: DateOrder | None = None, time_format: str | None = None, name: str = ""
+    ) -> None:
+        self._zone, self._format, self._name = zone, time_format, name
+        self.order = order
+        """The order in use. Unless it was given, it is the best guess from the first dates."""
+        self.written: set[dates.Numbers] = set()
+
+    def read(self, values: pl.Series) -> Times:
+        return self._resolved(self._as_written(values))
+
+    def read_end(self, values: pl.Series, start_values: pl.Series, start: Times) -> Times:
+        """When trips end. A clock time with no date of its own is on the start's date, or past midnight on the next."""
+        shares_date = values.dtype == start_values.dtype == pl.Struct and values.struct[0].equals(
+            start_values.struct[0]
         )
-    resolved = pl.coalesce(instant, "local")
-    earliest, latest = (pl.datetime(year, 1, 1, time_zone="UTC") for year in _YEARS)
-    return Times(*times.select(pl.when(resolved.is_between(earliest, latest)).then(resolved), "changed", "second_pass"))
+        if not shares_date and not _is_clock_alone(values):
+            return self.read(values)
+        began = self._as_written(start_values)
+        start_wall = began["wall"]
+        if began["offset"].count() and not shares_date:
+            start_wall = local_times(start.instants, self._zone)
+        written = self._as_written(values) if shares_date else _at_clock(start_wall.dt.truncate("1d"), values, True)
+        next_day = pl.col("wall") < start_wall - timedelta(hours=12)
+        return self._resolved(written.with_columns(wall=pl.col("wall") + pl.duration(days=next_day.cast(pl.Int8))))
 
+    def _resolved(self, written: pl.DataFrame) -> Times:
+        wall, offset = written["wall"], written["offset"]
+        first = second = (wall.to_physical() - offset * 60_000_000).cast(pl.Datetime("us", "UTC"))
+        if offset.has_nulls():
+            stated = first
+            first, second = (instants_of(wall, self._zone, second_pass=later) for later in (False, True))
+            if offset.count():
+                first, second = stated.fill_null(first), stated.fill_null(second)
+        if first.count() and not _EARLIEST <= first.dt.min() <= first.dt.max() < _LATEST:  # type: ignore[operator]
+            first = first.set(~first.is_between(_EARLIEST, _LATEST, closed="left").fill_null(False), None)
+        changed = (first != second).fill_null(False)
+        repeated = (
+            pl.select(pl.when(second > first).then(second)).to_series() if changed.any() else first.clear(len(first))
+        )
+        return Times(first, changed, repeated, written["period"])
 
-def orders_shown(values: pl.Series) -> set[DateOrder]:
-    """Which orders of day and month these values prove."""
-    if values.dtype != pl.String:
-        return set()
-    dates = _split(values.unique()).filter(_order_matters()).select(pl.col("a", "b").cast(pl.Int32))
-    a, b = dates["a"], dates["b"]
-    proofs: dict[DateOrder, pl.Series] = {
-        "day-first": a.is_between(13, 31) & (b <= 12),
-        "month-first": b.is_between(13, 31) & (a <= 12),
-    }
-    return {order for order, proof in proofs.items() if proof.any()}
-
-
-def settled_order(orders: set[DateOrder]) -> DateOrder:
-    if len(orders) != 1:
-        raise DateOrderNeededError
-    return next(iter(orders))
-
-
-def _localised(wall: pl.Expr, zone: str, ambiguous: str) -> pl.Expr:
-    return wall.dt.replace_time_zone(zone, ambiguous=pl.lit(ambiguous), non_existent="null").dt.convert_time_zone("UTC")
-
-
-def _wall_or_instant(values: pl.Series, order: DateOrder | None) -> pl.DataFrame:
-    """Each value as a wall-clock time or, where it says its offset, as an instant."""
-    if not values.dtype.is_temporal():
-        values = _iso(values.cast(pl.String))
-    if values.dtype == pl.String:
-        distinct = values.unique()
-        parsed = _from_text(distinct, order).with_columns(text=distinct)
-        return values.to_frame("text").join(parsed, on="text", how="left", maintain_order="left").drop("text")
-    if isinstance(values.dtype, pl.Datetime) and values.dtype.time_zone:
+    def _as_written(self, values: pl.Series) -> pl.DataFrame:
+        if values.dtype == pl.Struct and values.struct.fields == ["date", "clock"]:
+            day, clock = values.struct.unnest()
+            if self._format and any(code in self._format for code in ("%H", "%I", "%T", "%R")):
+                return self._formatted(day.cast(pl.String) + " " + clock.cast(pl.String))
+            return _at_clock(by_distinct(day, self._as_written)["wall"].dt.truncate("1d"), clock, True)
+        if isinstance(values.dtype, pl.Datetime) and values.dtype.time_zone:
+            return _frame(values.dt.epoch("us").cast(WALL), 0)
+        if values.dtype.base_type() in (pl.Datetime, pl.Date):
+            return _frame(values.cast(WALL))
+        if values.dtype.is_nested() or values.dtype.is_temporal() or values.dtype == pl.Binary:
+            raise UnreadableFileError(f"a time column holds {values.dtype} values, which have no date.")
+        text = values.cast(pl.String)
+        if self._format:
+            return self._formatted(text)
+        if (iso := _iso(text)) is not None:
+            return self._as_written(iso)
+        counted = _counted(text)
+        if counted is not None and counted["wall"].count() == text.count():
+            return counted
+        written = self._dated(text)
         return (
-            values.dt.convert_time_zone("UTC").cast(INSTANT).to_frame("instant").with_columns(wall=pl.lit(None, _WALL))
+            written if counted is None else written.select(pl.coalesce(name, counted[name]) for name in written.columns)
         )
-    if values.dtype.base_type() not in (pl.Datetime, pl.Date):
-        raise UnreadableFileError(f"a time column holds {values.dtype} values, which have no date.")
-    return values.cast(_WALL).to_frame("wall").with_columns(instant=pl.lit(None, INSTANT))
 
-
-def _iso(text: pl.Series) -> pl.Series:
-    """The values as times if all are ISO 8601 of one kind, which Arrow reads ten times as fast; else as they are."""
-    for kind in (pa.timestamp("us", "UTC"), pa.timestamp("us")):
+    def _formatted(self, text: pl.Series) -> pl.DataFrame:
+        pattern, text = str(self._format).replace(".%f", "%.f"), text.str.strip_chars()
+        if ("%H" in pattern or "%I" in pattern) and "%M" not in pattern:
+            pattern, text = f"{pattern} %M", text + " 00"
         try:
+            times = text.str.to_datetime(pattern, time_unit="us", strict=False)
+        except pl.exceptions.PolarsError:
+            raise UnreadableFileError(f"time_format = {self._format!r} is not a pattern that can be read.") from None
+        return self._as_written(times)
+
+    def _dated(self, text: pl.Series) -> pl.DataFrame:
+        """Dates and times of day recur far more often than their combinations, so each is read on its own."""
+        day, clock = _halves(text)
+        return _at_clock(by_distinct(day, self._midnights), clock.fill_null(""), False)
+
+    def _midnights(self, texts: pl.Series) -> pl.Series:
+        found = [dates.read_date(text) if text else None for text in texts]
+        self.written.update(numbers for numbers in found if isinstance(numbers, tuple))
+        if self.order is None and self.written:
+            self.order = "day-first"
+            with suppress(UnreadableFileError):
+                self.order = dates.settle_order(self.written, self._name).order or self.order
+        days: list[date | None] = [
+            dates.in_order(day, self.order or "day-first") if isinstance(day, tuple) else day for day in found
+        ]
+        return pl.Series(days, dtype=pl.Date).cast(WALL)
+
+
+def _frame(wall: pl.Series, offset: int | None = None) -> pl.DataFrame:
+    return wall.to_frame("wall").with_columns(offset=pl.lit(offset, pl.Int64), period=pl.lit(None, pl.Int32))
+
+
+def _is_clock_alone(values: pl.Series) -> bool:
+    if values.dtype != pl.String:
+        return values.dtype == pl.Time
+    return 2 * values.head(100).str.contains(r"^\s*(1899-12-3\d )?\d\d?:\d\d").sum() > values.head(100).count()
+
+
+def _iso(text: pl.Series) -> pl.Series | None:
+    """The values as times if all are ISO 8601 of one kind, which Arrow reads fastest."""
+    for kind in (pa.timestamp("us", "UTC"), pa.timestamp("us")):
+        with suppress(pa.ArrowInvalid):
             text.head(1).to_arrow().cast(kind)
             return pl.Series(text.to_arrow().cast(kind))
-        except pa.ArrowInvalid:
-            continue
-    return text
+    return None
 
 
-def _split(text: pl.Series) -> pl.DataFrame:
-    tidy = (
-        text.str.normalize("NFKC")
-        .str.strip_chars()
-        .str.to_lowercase()
-        .str.replace(r"^((?:19|20)\d\d)([01]\d)([0-3]\d)(?:[t ]?(\d\d):?(\d\d):?(\d\d)|$)", "$1-$2-$3 $4:$5:$6")
-        .str.strip_suffix(" ::")
-    )
-    return tidy.str.extract_groups(_WRITTEN).struct.unnest()
-
-
-def _order_matters() -> pl.Expr:
-    return pl.col("a").str.contains(r"^\d\d?$") & pl.col("b").str.contains(r"^\d") & (pl.col("c").str.len_bytes() != 3)
-
-
-def _from_text(text: pl.Series, order: DateOrder | None) -> pl.DataFrame:
-    number = text.str.strip_chars().str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    counted = _from_numbers(number)
-    if counted["wall"].count() + counted["instant"].count() == text.count():
-        return counted
-    written = _from_written(_split(text), order)
-    return pl.DataFrame({name: written[name].fill_null(counted[name]) for name in ("wall", "instant")})
-
-
-def _from_numbers(numbers: pl.Series) -> pl.DataFrame:
+def _counted(text: pl.Series) -> pl.DataFrame | None:
+    """Epoch times and a spreadsheet's serial days. None if no value is a number."""
+    numbers = text.cast(pl.Float64, strict=False)
+    if numbers.count() < text.count():
+        if not text.str.contains(r"^\s*\d+([.,]\d+)?\s*$").any():
+            return None
+        numbers = text.str.strip_chars().str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     number = pl.col("number")
-    epochs = [pl.when(number.is_between(low, high)).then(number * unit) for low, high, unit in _EPOCH_UNITS]
+    epoch = pl.coalesce(pl.when(number.is_between(low, high)).then(number * unit) for low, high, unit in _EPOCH_UNITS)
     days = pl.when(number.is_between(*_SPREADSHEET_DAYS)).then(number - _SPREADSHEET_DAY_OF_1970)
     return numbers.to_frame("number").select(
-        wall=((days * 86_400).round().cast(pl.Int64) * 1_000_000).cast(_WALL),
-        instant=pl.coalesce(epochs).round().cast(pl.Int64).cast(INSTANT),
+        wall=pl.coalesce(epoch.round(), (days * 86_400).round() * 1e6).cast(pl.Int64).cast(WALL),
+        offset=pl.when(epoch.is_not_null()).then(pl.lit(0, pl.Int64)),
+        period=pl.lit(None, pl.Int32),
     )
 
 
-def _from_written(parts: pl.DataFrame, order: DateOrder | None) -> pl.DataFrame:
-    a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
-    if order is None and parts.select((_order_matters() & (a.str.zfill(2) != b.str.zfill(2))).any()).item():
-        raise DateOrderNeededError
-    year_first = a.str.contains(r"^\d{4}$")
-    month_first = a.str.contains("^[a-z]") | (_order_matters() & (order == "month-first"))
-    month = pl.when(month_first).then(a).otherwise(b).str.head(3).replace(_MONTH_NUMBERS)
-    day = pl.when(year_first).then(c).when(month_first).then(b).otherwise(a)
-    year = pl.when(year_first).then(a).otherwise(c.str.replace(r"^(\d\d)$", "20$1"))
-    date = pl.concat_str(year, month, day, separator="-").str.to_date("%Y-%m-%d", strict=False)
-
-    def whole(name: str) -> pl.Expr:
-        return pl.col(name).cast(pl.Int64, strict=False).fill_null(0)
-
-    half = pl.col("half")
-    hour = pl.when(half.is_null()).then(whole("hour")).otherwise(whole("hour") % 12 + 12 * (half == "pm"))
-    seconds = hour * 3600 + whole("minute") * 60 + whole("second")
-    fraction = pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64, strict=False).fill_null(0)
-    on_the_clock = (seconds <= 86_400) & (whole("minute") < 60) & (whole("second") <= 60) & (whole("zone_hours") <= 14)
-    stamp = pl.when(on_the_clock & date.dt.year().is_between(*_YEARS)).then(
-        date.cast(_WALL) + pl.duration(seconds=seconds, microseconds=fraction)
+def _halves(text: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Each value's date and time of day. Most are simply either side of a space."""
+    day, clock = text.str.splitn(" ", 2).struct.unnest()
+    others = (~text.str.contains(r"^[0-9/.-]{6,10} [0-9]")).arg_true()
+    if others.is_empty():
+        return day, clock
+    tidy = text.gather(others).str.normalize("NFKC").str.strip_chars()
+    tidy = tidy.str.replace(r"^((?:19|20)\d{6})[Tt ]?(\d\d)(\d\d)(\d\d)?", "$1 $2:$3:$4").str.replace(
+        r":($|[Zz+-])", "$1"
     )
-    offset = (whole("zone_hours") * 60 + whole("zone_minutes")) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
-    has_offset = pl.col("utc").is_not_null() | pl.col("sign").is_not_null()
-    return parts.with_columns(stamp=stamp).select(
-        wall=pl.when(~has_offset).then("stamp"),
-        instant=pl.when(has_offset).then(pl.col("stamp") - pl.duration(minutes=offset)).dt.replace_time_zone("UTC"),
-    )
+    parts = tidy.str.extract_groups(_DATE_THEN_CLOCK).struct.unnest()
+    return day.scatter(others, parts["date"]), clock.scatter(others, parts["clock"].fill_null(parts["zone"]))
+
+
+def _at_clock(midnights: pl.Series, clock: pl.Series, own_column: bool) -> pl.DataFrame:
+    def read(texts: pl.Series) -> pl.DataFrame:
+        texts = texts.cast(pl.String)
+        plain = texts.str.to_time("%H:%M:%S%.f", strict=False).cast(pl.Int64) // 1000
+        others = (plain.is_null() & texts.is_not_null()).arg_true()
+        found = [read_time_of_day(text, own_column=own_column) for text in texts.gather(others)]
+        written = pl.DataFrame(found, schema=_CLOCK_SCHEMA, orient="row")
+        known = written.clear(len(texts)).with_columns(since_midnight=plain)
+        return pl.DataFrame([known[name].scatter(others, written[name]) for name in written.columns])
+
+    clocks = by_distinct(clock, read)
+    return clocks.select("offset", "period", wall=(midnights.to_physical() + clocks["since_midnight"]).cast(WALL))

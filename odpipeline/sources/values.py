@@ -1,8 +1,10 @@
-"""Turns cells into ids, numbers and flags."""
+"""Turns cells into ids, numbers, durations and flags."""
+
+from collections.abc import Callable
 
 import polars as pl
 
-from odpipeline.sources.files import UnreadableFileError
+from odpipeline.sources.opening import UnreadableFileError
 
 _PADDING = " \t\r\n\0\u200b\u3000\ufeff"
 _NO_NUMBER = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "\u2013", "\u2014", "?"]
@@ -10,6 +12,43 @@ _FLAGS = {
     **dict.fromkeys(["true", "t", "yes", "y", "1"], True),
     **dict.fromkeys(["false", "f", "no", "n", "0", ""], False),
 }
+_NO_ID = ["NULL", "null", "\\N"]
+_SECONDS_IN = {"milliseconds": 1e-3, "seconds": 1, "minutes": 60, "hours": 3600}
+_SPELLED_DURATIONS = (
+    r"^(?:(?<d>\d+) days?,? |1899-12-3\d )?(?<h>\d+):(?<m>\d\d):(?<s>\d\d(?:\.\d+)?)$",
+    r"^p?(?:(?<d>\d+) ?d)? ?t?(?:(?<h>\d+) ?h)? ?(?:(?<m>\d+) ?m(?:in)?)? ?(?:(?<s>\d+(?:\.\d+)?) ?s(?:ec)?)?$",
+)
+
+
+def by_distinct[T: (pl.Series, pl.DataFrame)](values: pl.Series, convert: Callable[[pl.Series], T]) -> T:
+    """Converts each distinct value once, which is far quicker for a column that repeats a few."""
+    if values.dtype.is_nested():
+        raise UnreadableFileError(f"the {values.name} column holds lists or structures, not one value per row.")
+    distinct = values.drop_nulls().unique()
+    if values.dtype == pl.String:
+        rows = values.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32)
+    else:
+        distinct = distinct.sort()
+        rows = (
+            values.to_frame().select(pl.when(pl.first().is_not_null()).then(distinct.search_sorted(values))).to_series()
+        )
+    return convert(distinct.extend_constant(None, 1))[rows.fill_null(len(distinct))]
+
+
+def as_places(values: pl.Series) -> pl.Series:
+    """The ids or names of sensors or stations, as an Enum. Null where the cell is empty or is a database's NULL."""
+
+    def categories(distinct: pl.Series) -> pl.Series:
+        ids = without_nulls_spelled_out(as_ids(distinct))
+        return ids.cast(pl.Enum(ids.drop_nulls().unique().sort()))
+
+    return by_distinct(
+        values.cast(pl.String) if values.dtype in (pl.Categorical, pl.Enum, pl.Null) else values, categories
+    )
+
+
+def without_nulls_spelled_out(ids: pl.Series) -> pl.Series:
+    return ids.set(spelled, None) if (spelled := ids.is_in(_NO_ID).fill_null(False)).any() else ids
 
 
 def as_ids(values: pl.Series) -> pl.Series:
@@ -27,9 +66,42 @@ def as_ids(values: pl.Series) -> pl.Series:
 
 
 def as_flags(values: pl.Series) -> pl.Series:
-    """Null where the cell is neither a yes nor a no. An empty cell is a no."""
-    text = as_ids(values).fill_null("").str.to_lowercase()
-    return text.replace_strict(_FLAGS, default=None, return_dtype=pl.Boolean)
+    """Null where the cell is neither a yes nor a no. An empty cell is a no, and any number but 0 is a yes."""
+
+    def flags(distinct: pl.Series) -> pl.Series:
+        text = as_ids(distinct).fill_null("").str.to_lowercase()
+        words = text.replace_strict(_FLAGS, default=None, return_dtype=pl.Boolean)
+        return words.fill_null(text.cast(pl.Float64, strict=False).fill_nan(0) != 0)
+
+    return by_distinct(values, flags)
+
+
+def as_seconds(values: pl.Series, unit: str, decimal: str | None) -> pl.Series:
+    """Durations: a number of `unit`, or spelled like `0:14:30`, `14m 30s` or `PT14M30S`."""
+    if values.dtype == pl.Duration:
+        return values.dt.total_microseconds() / 1e6
+    seconds = as_numbers(values, decimal) * _SECONDS_IN[unit]
+    return seconds if seconds.count() == values.count() else seconds.fill_null(by_distinct(values, _spelled_seconds))
+
+
+def _spelled_seconds(values: pl.Series) -> pl.Series:
+    text = values.cast(pl.String).str.strip_chars().str.to_lowercase()
+    parts = [pl.col(name).cast(pl.Float64) * length for name, length in zip("dhms", (86_400, 3600, 60, 1), strict=True)]
+    total = pl.when(pl.any_horizontal(pl.all().is_not_null())).then(pl.sum_horizontal(parts))
+    clock, words = (
+        text.str.extract_groups(form).struct.unnest().select(total).to_series() for form in _SPELLED_DURATIONS
+    )
+    return clock.fill_null(words)
+
+
+def as_counts(values: pl.Series, decimal: str | None) -> pl.Series:
+    """Numbers of trips, whole or weighted. Null where negative."""
+    counts = as_numbers(values, decimal)
+    if decimal is None and values.dtype == pl.String and values.str.contains(".", literal=True).any():
+        is_whole = values.str.contains(r"^\d{1,3}$")
+        if 2 * is_whole.sum() >= values.count() and (is_whole | values.str.contains(r"^[1-9]\d{0,2}\.\d{3}$")).all():
+            raise _unclear_mark(values.name, "a point as in 1.234")
+    return counts.set(negative, None) if (negative := (counts < 0).fill_null(False)).any() else counts
 
 
 def is_kept(values: pl.Series, allowed: list[str]) -> pl.Series:
@@ -38,7 +110,7 @@ def is_kept(values: pl.Series, allowed: list[str]) -> pl.Series:
     def plain(cells: pl.Series) -> pl.Series:
         return as_ids(cells).fill_null("").str.to_lowercase().str.replace(r"^(\d+)\.0+$", "$1")
 
-    return plain(values).is_in(plain(pl.Series(allowed)).implode())
+    return by_distinct(values, lambda distinct: plain(distinct).is_in(plain(pl.Series(allowed)).implode()))
 
 
 def is_blank_number(values: pl.Series) -> pl.Series:
@@ -52,14 +124,20 @@ def as_numbers(values: pl.Series, decimal: str | None = None, *, below_thousand:
         if values.dtype.is_numeric()
         else _from_text(values, decimal, below_thousand)
     )
-    return numbers.set(~numbers.is_finite().fill_null(True), None)
+    return numbers if numbers.is_finite().all() else numbers.set(~numbers.is_finite().fill_null(True), None)
 
 
 def _from_text(values: pl.Series, decimal: str | None, below_thousand: bool) -> pl.Series:
+    if values.dtype.is_nested():
+        raise UnreadableFileError(f"the {values.name} column holds lists or structures, not one number per row.")
     text = values.cast(pl.String)
     plain = text.cast(pl.Float64, strict=False)
     if plain.null_count() == text.null_count() and decimal != ",":
         return plain
+    return by_distinct(text, lambda distinct: _written_numbers(distinct, decimal, below_thousand))
+
+
+def _written_numbers(text: pl.Series, decimal: str | None, below_thousand: bool) -> pl.Series:
     text = text.str.normalize("NFKC").str.replace_all(r"[\s'\u2019\u00b0]", "").str.replace("\u2212", "-")
     text = text.str.replace(r"^\((.+)\)$|^([^-]+)-$", "-${1}${2}")
     if not below_thousand:
@@ -77,8 +155,11 @@ def _decimal_mark(text: pl.Series) -> str:
     shows_comma = clear.str.contains(r"^[^,]*,[^.,]*$|\..*\.").any()
     unclear = numeric.filter(either_way)
     if shows_point == shows_comma and unclear.str.contains(",", literal=True).any():
-        raise UnreadableFileError(
-            f"in the {text.name} column, a comma as in 1,234 could mark decimals or thousands. "
-            'Set decimal = "," or "." beside its path.'
-        )
+        raise _unclear_mark(text.name, "a comma as in 1,234")
     return "," if shows_comma and not shows_point else "."
+
+
+def _unclear_mark(column: str, mark: str) -> UnreadableFileError:
+    return UnreadableFileError(
+        f'in the {column} column, {mark} could mark decimals or thousands. Set decimal = "," or "." beside its path.'
+    )

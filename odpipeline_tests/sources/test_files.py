@@ -9,7 +9,8 @@ from datetime import UTC, datetime
 import polars as pl
 import pytest
 
-from odpipeline.sources import files, raw_index
+from odpipeline.feedback.errors import PipelineError
+from odpipeline.sources import opening, raw_index
 
 CLEAN = """device,sensor,time
 aa:bb:cc:dd:ee:01,007,2025-05-13 10:00:00
@@ -39,7 +40,7 @@ def transitions(city, raw, source="", sensors=("sensors.csv", SENSORS)):
 
 
 def refusal(city, raw, source="", sensors=SENSORS):
-    with pytest.raises(files.PipelineError) as refused:
+    with pytest.raises(PipelineError) as refused:
         transitions(city, raw, source, ("sensors.csv", sensors))
     assert "ee:01" not in str(refused.value)
     return str(refused.value)
@@ -87,7 +88,7 @@ def test_same_result_as_the_clean_file(city, raw):
 
 
 def test_rows_keep_their_lines_across_blocks(city, monkeypatch):
-    monkeypatch.setattr(files, "_BLOCK_CHARACTERS", 30)
+    monkeypatch.setattr(opening, "_BLOCK_BYTES", 30)
     text = "note," + HEADER + "".join(f'"a\nb",{line}' for line in LINES) + ",d3,007,never\n"
     assert transitions(city, {"a.csv": text}) == EXPECTED
     assert city.sql("SELECT line FROM unreadable_rows") == [(10,)]
@@ -146,7 +147,7 @@ def test_unreadable_rows_are_counted_and_located(city):
             {"a.csv": HEADER + "".join(f"d,{n},2025-05-20\n" for n in range(20_001))},
             "more than 20,000 different sensor",
         ),
-        ({"a.csv.gz": gzip.compress(CLEAN.encode())[:-12]}, "a.csv.gz: the gzip data is damaged"),
+        ({"a.csv.gz": gzip.compress(CLEAN.encode())[:-12]}, "a.csv.gz: the compressed data is damaged"),
         ({"a.parquet": saved(ROWS, "write_parquet")[:-20]}, "a.parquet: it is not a whole"),
         ({"a.xlsx": "text"}, "a.xlsx: it is not a readable xlsx"),
         ({}, "No file matches 'data/raw'"),
@@ -206,9 +207,9 @@ def test_only_the_months_own_files_are_parsed_again(city, monkeypatch):
     transitions(
         city, {"may.csv": CLEAN, "old.csv": CLEAN.replace("2025", "2023"), "july.csv": CLEAN.replace("-05-", "-07-")}
     )
-    parsed, stage_file = [], raw_index.stage_file
+    parsed, stage_table = [], raw_index.stage_table
     monkeypatch.setattr(
-        raw_index, "stage_file", lambda path, *rest: parsed.append(path.name) or stage_file(path, *rest)
+        raw_index, "stage_table", lambda table, *rest: parsed.append(table.path.name) or stage_table(table, *rest)
     )
     shutil.copy(city.root / "data/raw/old.csv", city.root / "touched")
     (city.root / "touched").replace(city.root / "data/raw/old.csv")

@@ -5,10 +5,10 @@ import polars as pl
 import pytest
 
 from odpipeline.cli.collecting import why_unusable
-from odpipeline.feedback.errors import PipelineError
 from odpipeline.settings.inputs import Source
-from odpipeline.sources.readers import read_batches
-from odpipeline.sources.records import source_fields
+from odpipeline.sources.opening import Opened
+from odpipeline.sources.parsing import source_fields
+from odpipeline.sources.reading import read_batches
 from odpipeline_tests.support import SHARED_DATA, needs_real_data
 
 FORMS = ["example.json", "example.jsonld", "example-normalized.json", "example-normalized.jsonld"]
@@ -17,7 +17,11 @@ RECEIVED, OWN = "2025-05-13T10:30:00.123456789Z", "2025-05-13T10:00:00Z"
 
 def read(path, preset=None, **columns):
     source = Source(path=path.name, preset=preset, columns=columns)
-    return pl.concat(read_batches(path, source_fields(source), preset)).select("device", "sensor", "time").rows()
+    return (
+        pl.concat(read_batches(Opened(path.name, path), source_fields(source), preset))
+        .select("device", "sensor", "time")
+        .rows()
+    )
 
 
 def lines(city, *messages):
@@ -76,8 +80,7 @@ def test_chirpstack_uplinks_with_the_users_own_paths(city):
     path = lines(city, event)
     assert read(path, "chirpstack", device="object.scan.seen[*].h", **own) == [("b", "gate", OWN), ("c", "gate", OWN)]
     assert read(path, None, device="object.scan.plain", **own) == [("d", "gate", OWN)]
-    with pytest.raises(PipelineError, match="chirpstack preset looks"):
-        read(path, "chirpstack")
+    assert "where the chirpstack preset looks" in city.configure('preset = "chirpstack"').refusal("detections")
 
 
 def test_uplinks_become_transitions_and_bad_lines_are_located(city):
@@ -109,3 +112,68 @@ def test_the_collector_accepts_what_the_reader_can_use():
         no_time,
         no_device,
     ]
+
+
+def test_orion_ld_wraps_its_notifications(city):
+    entity = {"id": "gate", "anonymizedId": {"type": "Property", "value": "a", "observedAt": OWN}}
+    wrapped = {"metadata": {"Content-Type": "application/json"}, "body": {"type": "Notification", "data": [entity] * 2}}
+    assert read(lines(city, wrapped), "fiware") == [("a", "gate", OWN)] * 2
+
+
+@pytest.mark.parametrize("unset", [0, 86_400, "", "1970-01-01T00:02:00Z"])
+def test_a_clock_that_was_never_set_gives_way_to_the_networks(city, unset):
+    message = things_stack({"devices": [{"id": "a", "time": unset}], "time": unset})
+    assert read(lines(city, message), "things-stack") == [("a", "corner-1", RECEIVED)]
+
+
+def test_a_file_of_quiet_messages_does_not_stop_the_month(raw):
+    files = {
+        name: json.dumps(things_stack(payload)) + "\n"
+        for name, payload in {"a.jsonl": {"macs": ["a"]}, "b.jsonl": {"battery": 3.6}, "c.jsonl": {"macs": []}}.items()
+    }
+    assert raw.given(files, 'preset = "things-stack"').rows("sensor") == [("corner-1",)]
+    assert raw.contents().rows == 1
+
+
+def test_smart_spot_blocks_in_every_form(raw):
+    def seen(random, **more):
+        return {"r_cfe_visitorId": "v", "r_cfe_random": random, "r_cfe_timeinstant": 1747130400} | more
+
+    def spot(name, **attributes):
+        return {"id": name, "type": "CrowdFlowEvent"} | attributes
+
+    late = "2025-05-13T11:00:00Z"
+    messages = [
+        spot("list", cfeBlock={"type": "Property", "value": [seen(0), seen(2)]}),
+        spot("object", r_cfe_block={"type": "Property", "value": seen(1)}),
+        spot("text", r_cfe_block={"type": "Text", "value": json.dumps([seen("0")])}),
+        {"data": [spot("bare", cfeBlock=seen(0))]},
+        spot("timeless", cfeBlock={"value": [seen(0, r_cfe_timeinstant=None)], "observedAt": late}),
+        spot("old", visitorId={"value": "v"}, random={"value": 3}, TimeInstant={"value": late}),
+        spot("empty", cfeBlock={"value": []}),
+        spot("cut", cfeBlock={"value": '[{"r_cfe_visitorId": "v'}, TimeInstant=late),
+    ]
+    raw.given({"a.jsonl": "".join(json.dumps(message) + "\n" for message in messages)}, 'preset = "smart-spot"')
+    own, entitys = "05-13 10:00:00", "05-13 11:00:00"
+    assert raw.rows("sensor", "time", "randomised") == [
+        ("list", own, False),
+        ("list", own, True),
+        ("object", own, True),
+        ("text", own, False),
+        ("bare", own, False),
+        ("timeless", entitys, False),
+        ("old", entitys, True),
+    ]
+    assert raw.contents().unreadable_lines == [(8, "it is not valid JSON")]
+
+
+@pytest.mark.parametrize("shape", ["array", "notification", "list of devices"])
+def test_one_large_document(raw, shape):
+    """Copying the document for each of its rows would take tens of gigabytes."""
+    entities = [{"id": "gate", "anonymizedId": f"d{number}", "date": OWN} for number in range(60_000)]
+    document, source = {
+        "array": (entities, 'preset = "fiware"'),
+        "notification": ({"data": entities}, 'preset = "fiware"'),
+        "list of devices": ({"sensor": "gate", "time": OWN, "device": [one["anonymizedId"] for one in entities]}, ""),
+    }[shape]
+    assert len(set(raw.given({"a.json": json.dumps(document)}, source).rows("device"))) == 60_000

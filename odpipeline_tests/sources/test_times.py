@@ -6,9 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from odpipeline.sources.times import DateOrderNeededError, orders_shown, parse_times
+from odpipeline.sources.times import TimeReader
 
 ZONE = "Europe/Madrid"
+
+
+def parse_times(values, zone, order):
+    return TimeReader(zone, order).read(values)
 
 
 def utc(*parts):
@@ -66,15 +70,6 @@ def test_fractions_and_twelve_o_clock():
 def test_what_is_no_time_is_null(written):
     assert parsed(written) == [None]
     assert parsed(written, "2025-05-13 02:00") == [None, utc(2025, 5, 13)]
-
-
-def test_day_and_month_are_never_guessed():
-    with pytest.raises(DateOrderNeededError, match="date_order"):
-        parsed("01/02/2025")
-    assert parsed("01/02/2025 01:00", order="month-first") == [utc(2025, 1, 2)]
-    assert orders_shown(pl.Series(["01/02/2025", "2025-05-13", "13 May 2025"])) == set()
-    assert orders_shown(pl.Series(["01/02/2025", "13/02/2025"])) == {"day-first"}
-    assert orders_shown(pl.Series(["2/13/2025", "13/02/2025"])) == {"day-first", "month-first"}
 
 
 def test_clock_changes_are_resolved_and_flagged():

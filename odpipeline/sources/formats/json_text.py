@@ -1,0 +1,82 @@
+"""Splits a JSON file into messages, and takes values out of a column of JSON texts."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import chain
+
+import duckdb
+import polars as pl
+
+from odpipeline.sources.matching import LINE
+from odpipeline.sources.opening import Opened, UnreadableFileError, blocks, encoding_explained, text_pieces
+
+MAX_DOCUMENT_BYTES = 256_000_000
+_SAMPLE_BYTES = 2_000_000
+
+
+def read_messages(table: Opened, encoding: str) -> Iterator[pl.DataFrame]:
+    """Batches of lines and their `text`: the lines of JSON Lines, or the whole of a file that is one document."""
+    pieces = text_pieces(table, encoding)
+    first = next(pieces)
+    if _is_one_document(first[:_SAMPLE_BYTES].lstrip()):
+        document = bytearray(first)
+        for piece in pieces:
+            document += piece
+            if len(document) > MAX_DOCUMENT_BYTES:
+                raise UnreadableFileError(
+                    f"one JSON document may have {MAX_DOCUMENT_BYTES:,} bytes. Save it as JSON Lines."
+                )
+        with encoding_explained(encoding):
+            text = document.decode().strip()
+        yield pl.DataFrame({"text": [text]}).with_row_index(LINE, offset=1)
+        return
+    for block in blocks(chain([first], pieces), encoding):
+        if not block.text.isspace():
+            lines = pl.read_lines(block.text, name="text", row_index_name=LINE, row_index_offset=block.first_line)
+            yield lines.with_columns(pl.col("text").str.strip_chars()).filter(pl.col("text") != "")
+
+
+def _is_one_document(start: bytes) -> bool:
+    """JSON Lines has a whole object or array on each line; a document is spread out, or is one long line."""
+    first, _, rest = start.partition(b"\n")
+    if first.rstrip().endswith((b"}", b"]")) and rest.lstrip().startswith((b"{", b"[")):
+        return False
+    return first.startswith(b"[") or (first.startswith(b"{") and rest.lstrip()[:1] in (b'"', b""))
+
+
+def values_at(texts: pl.Series, paths: Sequence[str]) -> tuple[dict[str, pl.Series], pl.Series]:
+    """What each text has at each path, as text, and which texts are valid JSON."""
+    found = _query("json_extract_string(text, $paths)", texts, paths=[_json_path(path) for path in paths] or ["$.a"])
+    return {path: found.list.get(at, null_on_oob=True) for at, path in enumerate(paths)}, found.is_not_null()
+
+
+def items_of(texts: pl.Series) -> pl.Series:
+    """Each array as a list of its items' texts. Anything else, a broken array too, is a list of itself."""
+    is_array = texts.str.starts_with("[").fill_null(False)
+    alone = texts.to_frame().select(pl.concat_list(pl.all())).to_series()
+    if not is_array.any():
+        return alone
+    items = _query("json_extract_string(text, '$[*]')", texts.set(~is_array, None))
+    return items.zip_with(items.is_not_null(), alone)
+
+
+def _query(expression: str, texts: pl.Series, **parameters: list[str]) -> pl.Series:
+    """Null for a text that is not valid JSON. Checking first doubles the work, so it is done only if one is not."""
+    with _database().cursor() as cursor:
+        cursor.register("texts", texts.to_frame("text"))
+        try:
+            return cursor.sql(f"SELECT {expression} FROM texts", params=parameters).pl().to_series()
+        except duckdb.InvalidInputException:
+            checked = f"SELECT CASE WHEN json_valid(text) THEN {expression} END FROM texts"
+            return cursor.sql(checked, params=parameters).pl().to_series()
+
+
+def _json_path(path: str) -> str:
+    steps = re.findall(r'\[\d+\]|"(?:[^"\\]|\\.)*"|[^.\[\]"]+', path.removeprefix("$."))
+    return "$" + "".join(step if step[0] == "[" else f".{step}" if step[0] == '"' else f'."{step}"' for step in steps)
+
+
+@cache
+def _database() -> duckdb.DuckDBPyConnection:
+    return duckdb.connect()
