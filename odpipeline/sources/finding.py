@@ -8,12 +8,11 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from fnmatch import fnmatch
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from odpipeline.feedback.errors import PipelineError
-from odpipeline.warehouse.durable import file_digest
+from odpipeline.warehouse.durable import known_digest
 
 Format = Literal["delimited", "json", "parquet", "xlsx", "zip"]
 
@@ -82,9 +81,8 @@ def digests(root: Path, pattern: str) -> dict[str, str]:
     return {file.name: _digest(file) for file in existing_files(root, pattern)}
 
 
-@lru_cache(maxsize=1024)
 def _digest(file: Found) -> str:
-    return f"{file.stamp.size}-{file.stamp.version}" if is_url(file.location) else file_digest(Path(file.location))
+    return f"{file.stamp.size}-{file.stamp.version}" if is_url(file.location) else known_digest(Path(file.location))
 
 
 def would_find(root: Path, pattern: str, path: Path) -> bool:
