@@ -1,4 +1,4 @@
-"""Origin-destination tensors, density-based discovery and auditable enrichment. This API does not import Dagster."""
+"""Origin-destination tensors, density-based discovery and auditable enrichment. Only `defs` imports Dagster."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 from odpipeline.feedback.errors import PipelineError
 
 if TYPE_CHECKING:
+    from odpipeline import defs
     from odpipeline.clustering.characterisation import characterise
     from odpipeline.clustering.discovery import discover
     from odpipeline.enrichment.tabular import enrich
 
-__all__ = ["PipelineError", "characterise", "discover", "enrich"]
+__all__ = ["PipelineError", "characterise", "defs", "discover", "enrich"]
 
 # Loaded on first use, so that the command line starts without numba.
 _HOMES = {
@@ -21,6 +22,12 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "defs":
+        return import_module("odpipeline.defs")
     if name not in _HOMES:
         raise AttributeError(f"module 'odpipeline' has no attribute {name!r}")
     return getattr(import_module(f"odpipeline.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

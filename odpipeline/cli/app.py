@@ -31,9 +31,9 @@ Months = Annotated[
 
 
 def _workspace() -> Workspace:
-    from odpipeline.engine.workspace import Workspace
+    from odpipeline.steps.graph import open_workspace
 
-    return Workspace.from_environment()
+    return open_workspace()
 
 
 def _finish(succeeded: bool) -> None:
@@ -77,6 +77,14 @@ def run(
 
 
 @app.command()
+def status(as_json: Annotated[bool, typer.Option("--json", help="Print the rows as JSON.")] = False) -> None:
+    """Say which months are current, stale, failed or missing, and why. Exits with 1 unless all are current."""
+    from odpipeline.cli.status import print_status
+
+    _finish(print_status(_workspace(), as_json=as_json))
+
+
+@app.command()
 def study(
     names: Annotated[
         list[str] | None,
@@ -92,7 +100,7 @@ def study(
 
 @app.command()
 def ui(port: Annotated[int, typer.Option(min=1, max=65_535)] = 3000) -> None:
-    """Start the Dagster UI and daemon on loopback."""
+    """Start the Dagster UI and daemon on loopback, and serve the reports that the UI links to."""
     from odpipeline.defs.ui import serve
 
     serve(_workspace(), port)

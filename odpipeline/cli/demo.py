@@ -5,8 +5,8 @@ from pathlib import Path
 from odpipeline.cli import results
 from odpipeline.cli.console import err, out, showing_progress
 from odpipeline.cli.running import run_months
-from odpipeline.engine.workspace import Workspace
 from odpipeline.simulation.workspace import is_simulated, occupied_paths, simulate
+from odpipeline.steps.graph import open_workspace
 
 
 def run_demo(here: Path) -> bool:
@@ -17,7 +17,7 @@ def run_demo(here: Path) -> bool:
         err.print(f"Simulating a small city in {folder}. The first run also compiles the kernels.")
         with showing_progress():
             simulate(folder)
-    workspace = Workspace(folder)
+    workspace = open_workspace(folder)
     succeeded = run_months(workspace, [])
     if succeeded:
         if not is_new:

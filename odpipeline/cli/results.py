@@ -17,8 +17,14 @@ _DECISION_COLUMNS = ("candidate", "outcome", "verdict", "epoch", "entropy", "div
 
 def print_month(workspace: Workspace, month: Month) -> None:
     published = workspace.store(month).published()
-    if DECISIONS in published:
-        epochs = lineage.epoch_lineages(published)
+    facts = published["report"].facts if "report" in published else {}
+    if facts.get("notices") or facts.get("headlines"):
+        out.print(f"\nFindings for {month.key}", style="bold")
+        for notice in facts.get("notices", []):
+            out.print(printable(f"! {notice}"), style="yellow")
+        for headline in facts.get("headlines", []):
+            out.print(printable(f"- {headline}"))
+    if DECISIONS in published and (epochs := lineage.epoch_lineages(published)):
         rows = [[_in_full(epoch.get(name)) for name in _DECISION_COLUMNS] for epoch in epochs]
         print_table(_DECISION_COLUMNS, rows, f"Decisions for {month.key}, with K = {epochs[0]['k']:,}")
         for epoch in epochs:

@@ -6,7 +6,7 @@ import polars as pl
 
 from odpipeline.cli.console import out, print_table, printable
 from odpipeline.cli.running import named_months, run_months
-from odpipeline.engine.context import Result
+from odpipeline.engine.result import Result
 from odpipeline.engine.selection import needed_for
 from odpipeline.engine.staleness import MonthState
 from odpipeline.engine.step import Step
@@ -15,13 +15,12 @@ from odpipeline.feedback.errors import PipelineError
 from odpipeline.feedback.markdown import cell_text
 from odpipeline.settings.model import nearest
 from odpipeline.spacetime.months import Month
-from odpipeline.steps.graph import steps_of
 from odpipeline.steps.studies import study_name
 
 
 def run_studies(workspace: Workspace, names: Sequence[str], keys: Sequence[str]) -> bool:
     """Whether every month succeeded. Without names, runs every study."""
-    steps = steps_of(workspace.settings)
+    steps = workspace.steps
     known = [name.removeprefix(study_name("")) for name, step in steps.items() if step.on_demand]
     for name in names:
         if name not in known:

@@ -1,78 +1,141 @@
-"""Makes a Dagster asset of each step."""
+"""Makes a Dagster asset of each step, and the asset `published` that follows them."""
 
 import logging
-import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import dagster as dg
 
-from odpipeline.defs import metadata
-from odpipeline.defs.runner import RUNNER
+from odpipeline.defs import checks, metadata
+from odpipeline.defs.project import PUBLISHED, RELOAD, Project, shape_of
+from odpipeline.defs.runner import RUNNER, TRIAL_TAG, Runner
+from odpipeline.defs.tables import TABLES
+from odpipeline.engine.context import CheckFailedError
 from odpipeline.engine.selection import needed_for
+from odpipeline.engine.status import month_status
 from odpipeline.engine.step import Step
-from odpipeline.engine.workspace import Workspace
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.feedback.progress import log
 
+_SHAPE_TAG = "odpipeline/shape"
 
-def step_asset(
-    workspace: Workspace, steps: Mapping[str, Step], step: Step, months: dg.PartitionsDefinition
-) -> dg.AssetsDefinition:
+
+def step_asset(project: Project, step: Step, feeds: Sequence[Any]) -> dg.AssetsDefinition:
+    """`feeds` are other people's assets that write the workspace's input files."""
+
     @dg.asset(
-        name=step.name,
-        group_name=step.group,
+        **_shared_options(project, step.name, step.group),
         description=step.description,
-        deps=_nearest_upstream(steps, step),
-        partitions_def=months,
+        deps=[*map(project.key, _upstream(project, step)), *(feeds if step.reads_raw or not step.reads else [])],
         code_version=str(step.revision),
-        metadata=metadata.definition_metadata(step),
-        check_specs=_check_specs(step, months),
-        required_resource_keys={RUNNER},
+        metadata=metadata.definition_metadata(project, step),
+        check_specs=checks.specs(project, step),
     )
-    def asset(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
-        month = context.partition_key
-        steps_in_run = len(context.run.step_keys_to_execute or context.job_def.nodes)
-        try:
-            with _logging_to(context.log):
-                log.info("Computing %s for %s", step.name, month, extra={"step": step.name})
-                manifest, kept = getattr(context.resources, RUNNER).run(
-                    step.name, month, context.run.run_id, steps_in_run
-                )
-                log.debug("Finished %s", step.name, extra={"manifest": manifest, "kept": kept})
-        except PipelineError as error:
-            raise dg.Failure(str(error), allow_retries=False) from None
-        store = workspace.store(workspace.month(month))
-        for other, remarks in manifest.remarks.items():
-            context.log_event(
-                dg.AssetObservation(other, partition=month, metadata=metadata.remarked(store, other, remarks))
-            )
+    def asset(context: dg.AssetExecutionContext) -> dg.MaterializeResult[Any]:
+        with _running(project, context) as runner:
+            workspace = runner.workspace
+            month = workspace.month(context.partition_key)
+            log.debug("Computing %s for %s", step.name, month.key, extra={"step": step.name})
+            manifest, kept = runner.run(step.name, month, context.run.run_id)
+            log.debug("Finished %s", step.name, extra={"manifest": manifest, "kept": kept})
+            if step.on_demand:
+                runner.publish(month, finished=True)
+        shown = metadata.MonthMetadata(project, workspace, month)
+        for other in manifest.remarks:
+            context.log_event(dg.AssetObservation(project.key(other), partition=month.key, metadata=shown.again(other)))
         return dg.MaterializeResult(
-            metadata=metadata.result_metadata(step, store, manifest, kept=kept),
-            check_results=metadata.check_results(step, manifest),
-            data_version=dg.DataVersion(manifest.version),
+            value=None,
+            metadata=shown.of_step(step, kept=kept),
+            check_results=checks.results(step, manifest),
+            data_version=dg.DataVersion(shown.data_version(step.name)),
         )
 
     return asset
 
 
-def _nearest_upstream(steps: Mapping[str, Step], step: Step) -> list[str]:
-    """Leaves out the edges that others imply, so that the graph in the UI reads as a chain."""
-    implied = {earlier.name for name in step.reads for earlier in needed_for(steps, steps[name].reads)}
-    return [name for name in step.reads if name not in implied]
+def published_asset(project: Project) -> dg.AssetsDefinition:
+    @dg.asset(
+        **_shared_options(project, PUBLISHED, project.steps[project.monthly[-1]].group),
+        description="The month's tables are in the catalogue, and its report and exports are in place. "
+        "Its check says whether the month is still up to date, and if not, why.",
+        deps=[project.key(name) for name in project.monthly],
+        metadata=metadata.folder_links(project.workspace),
+        check_specs=[checks.up_to_date_spec(project)],
+    )
+    def asset(context: dg.AssetExecutionContext) -> dg.MaterializeResult[Any]:
+        with _running(project, context) as runner:
+            workspace = runner.workspace
+            month = workspace.month(context.partition_key)
+            stored = workspace.store(month)
+            coherent = stored.coherent(stored.manifests())
+            if (lacking := [name for name in project.monthly if name not in coherent]) and not stored.is_purged:
+                raise PipelineError(
+                    f"{month.key} cannot be published: {', '.join(lacking)} must be materialised first."
+                )
+            runner.publish(month, finished=True)
+            status = month_status(workspace.reloaded() if workspace.trial else workspace, month)
+        shown = metadata.MonthMetadata(project, workspace, month)
+        return dg.MaterializeResult(
+            value=None,
+            metadata=shown.of_published(),
+            check_results=[dg.AssetCheckResult(**checks.up_to_date(status))],
+            data_version=dg.DataVersion(shown.data_version(PUBLISHED)),
+        )
+
+    return asset
 
 
-def _check_specs(step: Step, months: dg.PartitionsDefinition) -> list[dg.AssetCheckSpec]:
-    described = {
-        metadata.schema_check_name(table): f"{table.name} met its Pandera schema before it was written."
-        for table in step.tables
-    } | {check.name: check.description for check in step.checks}
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Specifying a partitions_def on an AssetCheckSpec", dg.PreviewWarning)
-        return [
-            dg.AssetCheckSpec(name, asset=step.name, description=description, partitions_def=months)
-            for name, description in described.items()
-        ]
+def _shared_options(project: Project, name: str, group: str) -> dict[str, Any]:
+    return {
+        "key": project.key(name),
+        "group_name": project.name(group),
+        "partitions_def": project.months,
+        "required_resource_keys": {project.name(RUNNER)},
+        "io_manager_key": project.name(TABLES),
+        "op_tags": {_SHAPE_TAG: project.shape},
+    }
+
+
+def _upstream(project: Project, step: Step) -> list[str]:
+    """What the step reads, in this month or in earlier ones.
+
+    Studies are left out, since the report only shows those that happen to exist. So are a step's own earlier months,
+    since an edge would let one bad month hold up a backfill of all the later ones.
+    """
+    after = {name for name in project.steps if step in needed_for(project.steps, [name])} if step.consults else set()
+    consulted = [wanted.step for wanted in step.consults if wanted.step in project.monthly and wanted.step not in after]
+    return list(dict.fromkeys([*step.reads, *consulted]))
+
+
+@contextmanager
+def _running(project: Project, context: dg.AssetExecutionContext) -> Iterator[Runner]:
+    """Gives the run's runner, sends our log to the run's, and turns our errors into failures without a traceback."""
+    runner = getattr(context.resources, project.name(RUNNER))
+    try:
+        with _logging_to(context.log):
+            if not runner.has_started:
+                _begin(project, context, runner)
+            yield runner
+    except PipelineError as error:
+        if isinstance(error, CheckFailedError):
+            evaluation = checks.failure(context.asset_key, context.partition_key, error)
+            context.instance.report_runless_asset_event(evaluation)
+        raise dg.Failure(str(error), allow_retries=False) from None
+
+
+def _begin(project: Project, context: dg.AssetExecutionContext, runner: Runner) -> None:
+    """Refuses a run that was launched from definitions older than the settings, and labels a trial."""
+    runner.has_started = True
+    run, workspace = context.run, runner.workspace
+    shapes = {project.shape, shape_of(project.workspace.reloaded())}
+    if run.job_code_origin and run.job_snapshot_id:
+        launched = context.instance.get_job_snapshot(run.job_snapshot_id)
+        shapes.add(launched.get_node_def_snap(context.op_def.name).tags.get(_SHAPE_TAG, project.shape))
+    if len(shapes) > 1:
+        raise PipelineError(RELOAD)
+    if workspace.trial:
+        context.instance.add_run_tags(run.run_id, {TRIAL_TAG: metadata.trial_words(workspace.trial)})
 
 
 @contextmanager

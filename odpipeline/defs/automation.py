@@ -1,4 +1,4 @@
-"""What runs unattended: the monthly schedule, the watch on raw files, and the closing of dead runs."""
+"""What runs unattended: the monthly schedule, and the sensor that watches the raw files."""
 
 import time
 from collections.abc import Iterator
@@ -9,23 +9,24 @@ from zoneinfo import ZoneInfo
 import dagster as dg
 
 from odpipeline.defs.instance import KILLED_TAG, close_dead_runs
-from odpipeline.defs.runner import process_tag, run_config
-from odpipeline.engine.raw_rows import months_with_data
-from odpipeline.engine.selection import monthly, needed_for
+from odpipeline.defs.metadata import why
+from odpipeline.defs.project import PUBLISHED, RELOAD, Project, shape_of
+from odpipeline.defs.runner import process_tags, run_config, workspace_tag
+from odpipeline.defs.survey import Survey
 from odpipeline.engine.staleness import MonthState
+from odpipeline.engine.status import MonthStatus, month_status, months_to_run
 from odpipeline.engine.workspace import Workspace
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.settings.model import Settings
-from odpipeline.sources.raw_index import stamp_of
 from odpipeline.spacetime.months import Month
-from odpipeline.steps.graph import steps_of
 from odpipeline.warehouse.manifest import fingerprint
 
 # Dagster does not export the type that define_asset_job returns.
 type AssetJob = Any
 
-_MONTH_TAG = "dagster/partition"
-_UNFINISHED = [status for status in dg.DagsterRunStatus if status.name not in ("SUCCESS", "FAILURE", "CANCELED")]
+_SITUATION_TAG = "odpipeline/situation"
+_MOST_ATTEMPTS = 4
+_MOST_REMARKS = 12
 
 
 def due_at(settings: Settings, month: Month) -> datetime:
@@ -34,11 +35,11 @@ def due_at(settings: Settings, month: Month) -> datetime:
     return (local_end + timedelta(days=settings.schedule.grace_days)).replace(hour=settings.schedule.hour)
 
 
-def monthly_schedule(workspace: Workspace, job: AssetJob) -> dg.ScheduleDefinition:
-    settings = workspace.settings
+def monthly_schedule(project: Project, job: AssetJob) -> dg.ScheduleDefinition:
+    settings = project.workspace.settings
 
     @dg.schedule(
-        name="monthly",
+        name=project.name("monthly"),
         cron_schedule=f"0 {settings.schedule.hour} {1 + settings.schedule.grace_days} * *",
         execution_timezone=settings.timezone,
         job=job,
@@ -47,86 +48,114 @@ def monthly_schedule(workspace: Workspace, job: AssetJob) -> dg.ScheduleDefiniti
     )
     def schedule(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         month = Month.containing(context.scheduled_execution_time, settings.timezone).shifted(-1)
-        if month.key < settings.first_month:
-            return dg.SkipReason(f"{month.key} is before first_month.")
-        return dg.RunRequest(partition_key=month.key, run_config=run_config(keep_fresh=True))
+        if not settings.first_month <= month.key <= (settings.last_month or month.key):
+            return dg.SkipReason(f"{month.key} is before first_month or after last_month.")
+        return dg.RunRequest(partition_key=month.key, run_config=run_config(project, keep_fresh=True))
 
     return schedule
 
 
-def index_job(workspace: Workspace) -> dg.JobDefinition:
-    @dg.op(description="Reads new and changed raw files once, to learn which months they touch.")
+def index_job(project: Project) -> dg.JobDefinition:
+    workspace = project.workspace
+
+    @dg.op(name=project.name("read_new_files"), description="Reads new and changed raw files, to learn their months.")
     def read_new_files(context: dg.OpExecutionContext) -> None:
         with workspace.scratch:
-            context.instance.add_run_tags(context.run.run_id, process_tag(workspace, context.run.run_id))
-            files = workspace.reloaded().raw_index.files()
-        if faults := [f"{file.name}: {file.fault}" for file in files if file.fault]:
-            raise dg.Failure("\n".join(faults))
-        context.log.info(f"{len(files):,} raw files are indexed.")
+            context.instance.add_run_tags(context.run.run_id, process_tags(workspace, context.run.run_id))
+            current = workspace.reloaded()
+            if faults := _faults(current):
+                raise dg.Failure("\n".join(faults))
+            context.log.info(f"{len(current.raw_index.paths):,} raw files are indexed.")
 
-    @dg.job(name="index_raw_files", executor_def=dg.in_process_executor)
+    @dg.job(name=project.name("index_raw_files"), executor_def=dg.in_process_executor, tags=workspace_tag(workspace))
     def job() -> None:
         read_new_files()
 
     return job
 
 
-def raw_files_sensor(workspace: Workspace, month_job: AssetJob, indexing: dg.JobDefinition) -> dg.SensorDefinition:
+def _faults(workspace: Workspace) -> list[str]:
+    return [f"{file.name}: {file.fault}" for file in workspace.raw_index.files() if file.fault]
+
+
+def raw_files_sensor(project: Project, month_job: AssetJob, indexing: dg.JobDefinition) -> dg.SensorDefinition:
     @dg.sensor(
-        name="raw_files",
+        name=project.name("raw_files"),
         jobs=[month_job, indexing],
-        minimum_interval_seconds=workspace.settings.schedule.poll_seconds,
+        minimum_interval_seconds=project.workspace.settings.schedule.poll_seconds,
         default_status=dg.DefaultSensorStatus.RUNNING,
-        description="Runs each month that is past its grace period and was missed, or whose files have changed.",
+        description="Runs each month that is past its grace period and was missed, or is out of date.",
     )
     def sensor(context: dg.SensorEvaluationContext) -> Iterator[dg.RunRequest | dg.SkipReason]:
-        current = workspace.reloaded()
-        close_dead_runs(context.instance, current)
-        unfinished = context.instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED))
-        index = current.raw_index_as_saved()
-        stamps = {name: stamp_of(index.paths[name]) for name in index.unread()}
-        quiet_since = time.time_ns() - current.settings.schedule.settle_seconds * 1e9
-        settled = [name for name, (_, _, changed) in stamps.items() if changed <= quiet_since]
-        if settled:
-            # Parsing can take minutes, which a sensor's tick does not have.
-            if not any(run.job_name == indexing.name for run in unfinished):
-                attempt = int(time.time() // 3600)
-                yield dg.RunRequest(job_name=indexing.name, run_key=fingerprint([stamps, attempt]))
-            return
-        busy = {run.tags.get(_MONTH_TAG) for run in unfinished} | index.pass_over(stamps)
-        current.raw_index = index
-        due = [month for month in months_with_data(current) if due_at(current.settings, month) <= datetime.now(UTC)]
-        requests = [_request(context, current, month, month_job) for month in due if month.key not in busy]
-        yield from filter(None, requests)
-        if not any(requests):
-            growing = f" {len(stamps)} raw files are still being written." if stamps else ""
-            yield dg.SkipReason(f"No month needs a run.{growing}")
+        try:
+            answers = list(_requests_and_remarks(context, project, month_job.name, indexing.name))
+        except PipelineError as error:
+            answers = [f"Nothing can run: {error}"]
+        remarks = " ".join([answer for answer in answers if isinstance(answer, str)][:_MOST_REMARKS])
+        if requests := [answer for answer in answers if isinstance(answer, dg.RunRequest)]:
+            if remarks:
+                context.log.warning(remarks)
+            yield from requests
+        else:
+            yield dg.SkipReason(remarks or "No month needs a run.")
 
     return sensor
 
 
+def _requests_and_remarks(
+    context: dg.SensorEvaluationContext, project: Project, month_job: str, index_job: str
+) -> Iterator[dg.RunRequest | str]:
+    """The runs to launch, and in words whatever is out of date but gets no run."""
+    workspace = project.workspace.reloaded()
+    close_dead_runs(context.instance, workspace)
+    if shape_of(workspace) != project.shape:
+        raise PipelineError(RELOAD)
+    survey = Survey(context.instance, workspace)
+    quiet_since = time.time_ns() - workspace.settings.schedule.settle_seconds * 1e9
+    if any(changed <= quiet_since for _, _, changed in survey.unread.values()):
+        # Parsing can take minutes, which a sensor's tick does not have.
+        if any(run.job_name == index_job for run in survey.unfinished):
+            yield "New raw files are being read."
+        else:
+            yield dg.RunRequest(job_name=index_job, run_key=fingerprint([survey.unread, time.time() // 3600]))
+        return
+    growing = survey.index.pass_over(survey.unread)
+    if survey.unread:
+        yield f"Waiting for {len(survey.unread):,} raw files to settle, such as {min(survey.unread)}."
+    unexplained = _faults(workspace)
+    due = [month for month in months_to_run(workspace) if due_at(workspace.settings, month) <= datetime.now(UTC)]
+    for month in survey.in_turn([month for month in due if month.key not in growing], context.cursor or ""):
+        if month.key in survey.running:
+            yield f"{month.key} is running."
+        elif (status := month_status(workspace, month)).blocked:
+            unexplained = [fault for fault in unexplained if fault not in status.blocked]
+            yield f"{month.key} is blocked: {status.blocked}"
+        elif status.needs_run:
+            yield _request(context.instance, project, MonthState(workspace, month), status, month_job)
+    yield from unexplained
+    if survey.resume_at:
+        yield f"The next tick goes on from {survey.resume_at}."
+    context.update_cursor(survey.resume_at or None)
+
+
 def _request(
-    context: dg.SensorEvaluationContext, workspace: Workspace, month: Month, job: AssetJob
-) -> dg.RunRequest | None:
-    steps, state = steps_of(workspace.settings), MonthState(workspace, month)
-    if any(manifest.overrides for manifest in state.manifests.values()):
-        return None  # someone chose these settings in the Launchpad; `odpipeline run` returns to the file's
-    wanted = needed_for(steps, monthly(steps))
-    try:
-        stale = state.plan(wanted)
-        inputs = [state.inputs(step).model_dump(include={"code", "settings", "files"}) for step in wanted if stale]
-    except PipelineError as error:
-        context.log.warning(f"{month.key} cannot run: {error}")
-        return None
-    if not stale:
-        return None
-    # A month that fails is asked for again only once something about it has changed, or its run was killed.
-    killed = context.instance.get_runs_count(dg.RunsFilter(tags={_MONTH_TAG: month.key, KILLED_TAG: "true"}))
-    progress = {name: manifest.folder for name, manifest in state.manifests.items()}
+    instance: dg.DagsterInstance, project: Project, state: MonthState, status: MonthStatus, job: str
+) -> dg.RunRequest | str:
+    """A month that fails is asked for again only once something about it has changed, or if its run was killed."""
+    inputs = [state.inputs(project.steps[name]).model_dump() for name in status.stale]
+    stored = {name: manifest.folder for name, manifest in state.manifests.items()}
+    situation = {_SITUATION_TAG: fingerprint([str(state.store.folder), inputs, stored, list(status.stale)])}
+    tried = instance.get_runs(dg.RunsFilter(tags=situation), limit=_MOST_ATTEMPTS)
+    if len(tried) == _MOST_ATTEMPTS or (tried and not tried[0].is_success and KILLED_TAG not in tried[0].tags):
+        return (
+            f"{status.month} is {status.state} after run {tried[0].run_id[:8]}, and waits for a change or for "
+            f"`odpipeline run`: {why(status)}"
+        )
     return dg.RunRequest(
-        run_key=f"{month.key}-{fingerprint([inputs, stale, progress, min(killed, 3)])}",
-        job_name=job.name,
-        partition_key=month.key,
-        asset_selection=[dg.AssetKey(name) for name in stale],
-        run_config=run_config(keep_fresh=True),
+        run_key=f"{status.month}-{situation[_SITUATION_TAG]}-{len(tried)}",
+        job_name=job,
+        partition_key=status.month,
+        asset_selection=[project.key(name) for name in [*status.stale, PUBLISHED]],
+        run_config=run_config(project, keep_fresh=True),
+        tags=situation,
     )

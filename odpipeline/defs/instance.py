@@ -1,6 +1,5 @@
 """The workspace's own Dagster instance, which the command line and the UI share."""
 
-import os
 import shutil
 import time
 from collections.abc import Iterator
@@ -8,11 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import dagster as dg
-import psutil
 
-from odpipeline.defs.runner import PROCESS_TAG
+from odpipeline.defs.runner import PROCESS_TAG, WORKSPACE_TAG
 from odpipeline.engine.workspace import Workspace
 from odpipeline.feedback.errors import PipelineError
+from odpipeline.feedback.machine import usable_cpus, usable_memory
 from odpipeline.warehouse import durable
 
 KILLED_TAG = "odpipeline/killed"
@@ -34,7 +33,7 @@ concurrency:
 
 def prepare_home(workspace: Workspace) -> Path:
     if not (settings := workspace.dagster_home / "dagster.yaml").exists():
-        room = min(psutil.virtual_memory().total // (_GIB_PER_RUN * 2**30), (os.cpu_count() or 2) // 2)
+        room = min(usable_memory() // (_GIB_PER_RUN * 2**30), usable_cpus() // 2)
         durable.write_text(settings, _DAGSTER_YAML.format(gib=_GIB_PER_RUN, runs=max(room, 1)))
     return workspace.dagster_home
 
@@ -63,10 +62,18 @@ def open_instance(workspace: Workspace) -> dg.DagsterInstance:
             return dg.DagsterInstance.from_config(str(home))
 
 
+def is_anothers(run: dg.DagsterRun, workspace: Workspace) -> bool:
+    """Whether the run is of another workspace. A folder that is gone is taken to be this one's, before it moved."""
+    root = Path(run.tags.get(WORKSPACE_TAG, workspace.root))
+    return root != workspace.root and root.exists()
+
+
 def close_dead_runs(instance: dg.DagsterInstance, workspace: Workspace) -> None:
-    """Fails the runs whose process is gone, which would otherwise hold their place in the queue for ever."""
+    """Fails our runs whose process is gone, which would otherwise hold their place in the queue for ever."""
     for record in instance.get_run_records(dg.RunsFilter(statuses=_IN_PROGRESS)):
         run = record.dagster_run
+        if is_anothers(run, workspace) or run.tags.keys().isdisjoint([WORKSPACE_TAG, PROCESS_TAG]):
+            continue
         tagged_run, _, process = run.tags.get(PROCESS_TAG, "").partition(" ")
         if tagged_run == run.run_id:
             is_dead = not workspace.scratch.is_alive(process)

@@ -9,42 +9,49 @@ import dagster as dg
 
 from odpipeline.defs.definitions import MONTH_JOB, STUDIES_JOB, build_definitions
 from odpipeline.defs.instance import close_dead_runs, open_instance, storage_failures_explained
-from odpipeline.defs.runner import process_tag, run_config
+from odpipeline.defs.project import PUBLISHED, Project
+from odpipeline.defs.runner import process_tags, run_config
+from odpipeline.defs.status import corrections
 from odpipeline.engine.workspace import Workspace
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.spacetime.months import Month
-from odpipeline.steps.graph import steps_of
 
 _SILENT = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 class Launcher:
     def __init__(self, workspace: Workspace, instance: dg.DagsterInstance) -> None:
-        self._workspace, self._instance = workspace, instance
+        self._project, self._instance = Project(workspace), instance
 
     @cached_property
     def _definitions(self) -> dg.Definitions:
-        return build_definitions(self._workspace)
+        return build_definitions(self._project)
 
-    def materialise(self, month: Month, names: Sequence[str], *, force: bool) -> None:
-        """The monthly assets among `names` run first, then the studies."""
-        steps = steps_of(self._workspace.settings)
-        for job, on_demand in ((MONTH_JOB, False), (STUDIES_JOB, True)):
-            if chosen := [dg.AssetKey(name) for name in names if steps[name].on_demand == on_demand]:
-                self._run(self._definitions.resolve_job_def(job), month, chosen, force)
+    def materialise(self, month: Month, names: Sequence[str], *, force: bool, publish: bool = True) -> None:
+        """The monthly assets among `names` run first, with `published` if asked for, and then the studies."""
+        project = self._project
+        monthly = [name for name in names if name in project.monthly]
+        with storage_failures_explained(project.workspace):
+            if publish:
+                kept = [name for name in project.monthly if name not in names]
+                for event in corrections(project, self._instance, project.workspace, month, kept):
+                    self._instance.report_runless_asset_event(event)
+            self._run(MONTH_JOB, month, [*monthly, PUBLISHED] if publish else monthly, force)
+            self._run(STUDIES_JOB, month, [name for name in names if name not in monthly], force)
 
-    def _run(self, job: dg.JobDefinition, month: Month, assets: list[dg.AssetKey], force: bool) -> None:
+    def _run(self, job: str, month: Month, assets: list[str], force: bool) -> None:
+        if not assets:
+            return
         run_id = str(uuid.uuid4())
-        with storage_failures_explained(self._workspace):
-            result = job.execute_in_process(
-                run_config=run_config(keep_fresh=True, force=force) | _SILENT,
-                instance=self._instance,
-                partition_key=month.key,
-                asset_selection=assets,
-                raise_on_error=False,
-                run_id=run_id,
-                tags=process_tag(self._workspace, run_id),
-            )
+        result = self._definitions.resolve_job_def(job).execute_in_process(
+            run_config=run_config(self._project, keep_fresh=True, force=force) | _SILENT,
+            instance=self._instance,
+            partition_key=month.key,
+            asset_selection=[self._project.key(name) for name in assets],
+            raise_on_error=False,
+            run_id=run_id,
+            tags=process_tags(self._project.workspace, run_id),
+        )
         if not result.success:
             raise _failure(result)
 

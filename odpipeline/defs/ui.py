@@ -1,10 +1,12 @@
-"""Starts the Dagster UI and daemon for a workspace."""
+"""Starts the Dagster UI and daemon for a workspace, with the server of its reports."""
 
 import os
+import subprocess
 import sys
 from pathlib import Path
 from typing import NoReturn
 
+from odpipeline.defs import file_server
 from odpipeline.defs.instance import close_dead_runs, open_instance
 from odpipeline.engine.workspace import WORKSPACE_VARIABLE, Workspace
 
@@ -13,10 +15,13 @@ def serve(workspace: Workspace, port: int) -> NoReturn:
     """Becomes `dagster dev`. It has no login, so it listens on loopback only."""
     with open_instance(workspace) as instance:
         close_dead_runs(instance, workspace)
+    theirs, ours = os.pipe()
+    os.set_inheritable(ours, True)
+    subprocess.Popen([sys.executable, "-m", file_server.__name__, workspace.data], stdin=theirs, process_group=0)
     environment = os.environ | {
         "DAGSTER_HOME": str(workspace.dagster_home),
         WORKSPACE_VARIABLE: str(workspace.root),
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")]),
     }
-    arguments = ["dev", "--host", "127.0.0.1", "--port", str(port), "--module-name", "odpipeline.defs.definitions"]
-    os.execve(sys.executable, [sys.executable, "-m", "dagster", *arguments], environment)
+    options = ["--host", file_server.HOST, "--port", str(port), "--module-name", "odpipeline.defs.definitions"]
+    os.execve(sys.executable, [sys.executable, "-m", "dagster", "dev", *options], environment)

@@ -7,7 +7,7 @@ import time
 
 import dagster as dg
 
-from odpipeline.engine.workspace import Workspace
+from odpipeline.steps.graph import open_workspace
 from odpipeline.simulation.workspace import simulate
 
 
@@ -22,7 +22,7 @@ def test_the_daemon_catches_up_past_a_bad_month_and_then_picks_up_a_late_file(ci
     )
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    workspace = Workspace(city.root)
+    workspace = open_workspace(city.root)
 
     def wait_for(condition):
         deadline = time.monotonic() + 240

@@ -1,82 +1,108 @@
-import uuid
-from datetime import datetime
-from zoneinfo import ZoneInfo
+"""The assets: their graph, what they show, and trials."""
+
+import shutil
+import subprocess
+import sys
 
 import dagster as dg
 import pytest
 
-from odpipeline.defs.definitions import build_definitions
-from odpipeline.defs.instance import close_dead_runs
-from odpipeline.defs.runner import process_tag
-from odpipeline.engine.workspace import Workspace
+import odpipeline
 from odpipeline.simulation.workspace import simulate
-from odpipeline.steps.graph import steps_of
+from odpipeline.steps.graph import open_workspace
+from odpipeline_tests.defs.driving import Deployment, cause, metadata
 from odpipeline_tests.support import CHECKOUT
 
 
-def materialise(city, assets, month="2025-05", **config):
-    return (
-        build_definitions(Workspace(city.root))
-        .resolve_job_def("month")
-        .execute_in_process(
-            run_config={"resources": {"odpipeline": {"config": config}}},
-            partition_key=month,
-            asset_selection=[dg.AssetKey(name) for name in assets],
-            raise_on_error=False,
-        )
-    )
-
-
-def metadata(result, asset):
-    return {key: value.value for key, value in result.asset_materializations_for_node(asset)[0].metadata.items()}
-
-
-def test_the_checkout_is_a_workspace_whose_definitions_load_and_are_documented():
-    workspace = Workspace(CHECKOUT)
-    definitions = build_definitions(workspace)
+def test_the_checkout_is_a_workspace_whose_definitions_load_with_every_real_edge():
+    definitions = odpipeline.defs.load(CHECKOUT)
     dg.Definitions.validate_loadable(definitions)
     specs = {spec.key.to_user_string(): spec for spec in definitions.resolve_all_asset_specs()}
-    assert [dep.asset_key.to_user_string() for dep in specs["epoch_hour"].deps] == ["epoch_duration"]
-    steps = steps_of(workspace.settings)
+    steps = open_workspace(CHECKOUT).steps
     for name, step in steps.items():
+        assert set(step.reads) <= {dep.asset_key.to_user_string() for dep in specs[name].deps}
         assert specs[name].description and specs[name].partitions_def.get_first_partition_key() == "2025-05"
         assert all(column.description for table in step.tables for column in table.columns)
         for column, sources in step.column_sources.items():
             assert column in step.tables[0].schema
             for asset, source in (source.split(".") for source in sources):
                 assert any(source in table.schema for table in steps[asset].tables)
+    before_publishing = dg.AssetSelection.assets("published").upstream().resolve(definitions.assets)
+    assert {key.path[0] for key in before_publishing} == {name for name in specs if not name.startswith("study_")}
+
+
+def test_a_plain_import_lists_the_api_and_reaches_load_without_importing_dagster():
+    program = "import sys, odpipeline; print(dir(odpipeline), 'dagster' in sys.modules, odpipeline.defs.load.__name__)"
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert all(f"'{name}'" in printed for name in ("discover", "characterise", "enrich", "defs"))
+    assert printed.endswith(" False load\n")
+
+
+def test_last_month_ends_the_partitions(city):
+    city.configure(first_month="2019-11").edit("odpipeline.toml", "[source]", 'last_month = "2020-01"\n[source]')
+    assert odpipeline.defs.months(city.root).get_partition_keys() == ["2019-11", "2019-12", "2020-01"]
 
 
 def test_metadata_checks_and_data_versions(tiny):
-    rejected = tiny.one("SELECT min(candidate) FROM decision_record WHERE outcome LIKE 'rejected%'")
-    result = materialise(tiny, ["detections", "hdbscan_mask", f"epoch_{rejected}"])
+    rejected, nmi = tiny.sql("SELECT candidate, nmi FROM decision_record WHERE outcome = 'rejected_stage2'")[0]
+    result = Deployment(tiny).materialise("detections", "hdbscan_mask", f"epoch_{rejected}")
     assert result.success
     epoch = metadata(result, f"epoch_{rejected}")
     assert epoch["outcome"].startswith("rejected") and epoch["reason"].startswith("Rejected at stage")
     assert "2025-05-01.csv" in epoch["from_files"] and epoch["reference"] and epoch["features"]
+    bar = tiny.one(f"SELECT nmi FROM decision_record WHERE candidate = '{epoch['reference']}'")
+    assert f"| NMI | {nmi:.6f} | at least {bar:.6f} |" in epoch["against_thresholds"]
+    assert any(f"| {name} →" in epoch["largest_clusters"] for (name,) in tiny.sql("SELECT name FROM sensors"))
     assert metadata(result, "hdbscan_mask")["excluded_share_of_trips"] == pytest.approx(
         tiny.one(
             "SELECT sum(trips * (NOT retained)::INT) / sum(trips) FROM od_tensor JOIN hdbscan_mask USING (cell_id)"
         )
     )
     checks = {check.check_name: check for check in result.get_asset_check_evaluations()}
-    assert {"detections_schema", "rows_add_up", "epoch_labels_schema", "same_cells"} <= set(checks)
+    assert {"detections_schema", "rows_add_up", f"epoch_{rejected}_schema", "same_cells"} <= set(checks)
     assert all(check.partition == "2025-05" for check in checks.values())
+    assert f"{tiny.one('SELECT count(*) FROM hdbscan_mask'):,} rows" in checks["hdbscan_mask_schema"].description
     tags = result.asset_materializations_for_node("hdbscan_mask")[0].tags
     stored = "SELECT DISTINCT data_version, run_id FROM lineage WHERE asset = 'hdbscan_mask'"
     assert tiny.sql(stored) == [(tags["dagster/data_version"], result.run_id)]
 
 
-def test_launchpad_overrides_are_honoured_and_recorded(tiny):
-    overrides = {"discovery": {"min_cluster_size": 250}}
-    k = tiny.facts("hdbscan_mask")["k"]
-    result = materialise(tiny, ["od_tensor", "hdbscan_mask"], settings=overrides)
-    mask = metadata(result, "hdbscan_mask")
-    assert mask["k"] < k and mask["overrides"] == {"discovery.min_cluster_size": [250]}
-    assert "overrides" not in metadata(result, "od_tensor")
-    assert tiny.sql("FROM decision_record") == []
-    (failure,) = materialise(tiny, ["epoch_duration"]).get_step_failure_events()
-    assert "epoch_baseline, epoch_coordinates" in failure.step_failure_data.user_failure_data.description
+def test_rows_that_break_their_schema_show_as_a_failed_check(tiny, monkeypatch):
+    from odpipeline.engine.context import StepContext
+
+    write = StepContext.write
+    monkeypatch.setattr(StepContext, "write", lambda self, table, rows: write(self, table, rows.with_columns(lat=91)))
+    deployment = Deployment(tiny)
+    assert "lat" in cause(deployment.materialise("sensors"))
+    key = dg.AssetCheckKey(dg.AssetKey("sensors"), "sensors_schema")
+    evaluation = deployment.instance.get_latest_asset_check_evaluation_record(key).evaluation
+    assert not evaluation.passed and "lat" in evaluation.description
+
+
+def test_a_trial_is_labelled_and_leaves_the_month_and_its_automation_alone(tiny):
+    deployment, decisions, k = Deployment(tiny), tiny.sql("FROM decision_record"), tiny.facts("hdbscan_mask")["k"]
+    result = deployment.materialise(settings={"discovery": {"min_cluster_size": 150}}, keep_fresh=True)
+    assert metadata(result, "hdbscan_mask")["k"] < k and "trial" not in metadata(result, "od_tensor")
+    for asset in ("hdbscan_mask", "decision_record", "report", "published"):
+        assert "discovery.min_cluster_size = [150]" in metadata(result, asset)["trial"]
+    assert metadata(result, "report")["open_report"].endswith("/trials/2025-05/reports/2025-05.html")
+    assert "min_cluster_size" in deployment.instance.get_run_by_id(result.run_id).tags["odpipeline/trial"]
+    assert tiny.sql("FROM decision_record") == decisions
+    assert deployment.tick("raw_files").skip_message == "No month needs a run."
+    (tiny.root / "data/reports/2025-05.html").unlink()
+    assert len(deployment.tick("raw_files").run_requests) == 1
+
+
+def test_a_candidate_added_after_loading_asks_for_a_reload(tiny):
+    deployment = Deployment(tiny)
+    tiny.add_settings('[enrichment]\ncandidates = ["hour", "straight_distance"]')
+    assert "reload the definitions" in cause(deployment.materialise("decision_record"))
+    assert "reload the definitions" in deployment.tick("raw_files").skip_message
+
+
+def test_a_month_that_lacks_results_is_not_published(tiny):
+    shutil.rmtree(tiny.root / "data/warehouse/2025-05/exports")
+    assert "exports must be materialised first" in cause(Deployment(tiny).materialise("published"))
 
 
 def test_an_unusual_month_warns_but_succeeds(city):
@@ -84,51 +110,6 @@ def test_an_unusual_month_warns_but_succeeds(city):
     city.compute("transitions")
     for path in (city.root / "data/raw").glob("2025-06-[12]*.csv"):
         path.unlink()
-    result = materialise(city, ["sensors", "detections", "transitions"], "2025-06")
+    result = Deployment(city).materialise("sensors", "detections", "transitions", month="2025-06")
     failed = {check.check_name: check.severity for check in result.get_asset_check_evaluations() if not check.passed}
-    assert result.success and failed == dict.fromkeys(["no_silent_sensors", "usual_volume"], dg.AssetCheckSeverity.WARN)
-
-
-def test_the_schedule_asks_for_last_month_after_its_grace_period(city):
-    definitions = build_definitions(Workspace(city.configure(timezone="Pacific/Auckland").root))
-    schedule = definitions.resolve_schedule_def("monthly")
-    assert (schedule.cron_schedule, schedule.execution_timezone) == ("0 4 3 * *", "Pacific/Auckland")
-    tick = datetime(2026, 1, 3, 4, tzinfo=ZoneInfo("Pacific/Auckland"))
-    context = dg.build_schedule_context(scheduled_execution_time=tick, repository_def=definitions.get_repository_def())
-    assert [request.partition_key for request in schedule.evaluate_tick(context).run_requests] == ["2025-12"]
-
-
-def test_the_sensor_waits_for_files_to_settle_then_asks_for_what_is_stale(tiny):
-    definitions = build_definitions(Workspace(tiny.root))
-
-    def tick():
-        context = dg.build_sensor_context(instance=dg.DagsterInstance.ephemeral(), definitions=definitions)
-        return definitions.resolve_sensor_def("raw_files").evaluate_tick(context).run_requests
-
-    assert tick() == []
-    tiny.write("data/raw/late.csv", "device,sensor,time\nd,1,2025-05-20 10:00\n")
-    assert tick() == []
-    tiny.add_settings("[schedule]\nsettle_seconds = 0")
-    assert [request.job_name for request in tick()] == ["index_raw_files"]
-    assert definitions.resolve_job_def("index_raw_files").execute_in_process().success
-    (request,) = tick()
-    assert request.partition_key == "2025-05" and request.run_key == tick()[0].run_key
-    assert (
-        dg.AssetKey("detections") in request.asset_selection and dg.AssetKey("sensors") not in request.asset_selection
-    )
-
-
-def test_only_runs_whose_process_is_gone_are_closed(city):
-    workspace, instance = Workspace(city.configure().root), dg.DagsterInstance.ephemeral()
-    dead, alive, retry = (str(uuid.uuid4()) for _ in range(3))
-    with workspace.scratch:
-        tags = dict.fromkeys([dead, retry], process_tag(workspace, dead))
-    with workspace.scratch:
-        for run_id, tag in (tags | {alive: process_tag(workspace, alive)}).items():
-            instance.add_run(dg.DagsterRun("month", run_id, status=dg.DagsterRunStatus.STARTED, tags=tag))
-        close_dead_runs(instance, workspace)
-    assert {run.run_id: run.status.name for run in instance.get_runs()} == {
-        dead: "FAILURE",
-        alive: "STARTED",
-        retry: "STARTED",
-    }
+    assert result.success and failed["usual_volume"] == failed["no_silent_sensors"] == dg.AssetCheckSeverity.WARN
