@@ -7,13 +7,13 @@ from typing import Any
 
 import dagster as dg
 
-from odpipeline.defs import checks, metadata
+from odpipeline.defs import checks, metadata, unfinished
 from odpipeline.defs.project import PUBLISHED, RELOAD, Project, shape_of
 from odpipeline.defs.runner import RUNNER, TRIAL_TAG, Runner
 from odpipeline.defs.tables import TABLES
 from odpipeline.engine.context import CheckFailedError
+from odpipeline.engine.failures import storage_faults_explained
 from odpipeline.engine.selection import needed_for
-from odpipeline.engine.status import month_status
 from odpipeline.engine.step import Step
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.feedback.progress import log
@@ -32,20 +32,23 @@ def step_asset(project: Project, step: Step, feeds: Sequence[Any]) -> dg.AssetsD
         metadata=metadata.definition_metadata(project, step),
         check_specs=checks.specs(project, step),
     )
-    def asset(context: dg.AssetExecutionContext) -> dg.MaterializeResult[Any]:
+    def asset(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult | dg.AssetCheckResult]:
         with _running(project, context) as runner:
             workspace = runner.workspace
             month = workspace.month(context.partition_key)
             log.debug("Computing %s for %s", step.name, month.key, extra={"step": step.name})
-            manifest, kept = runner.run(step.name, month, context.run.run_id)
+            try:
+                manifest, kept = runner.run(step.name, month, context.run.run_id)
+            except CheckFailedError as error:
+                yield checks.failure(step, error)
+                raise
             log.debug("Finished %s", step.name, extra={"manifest": manifest, "kept": kept})
             if step.on_demand:
                 runner.publish(month, finished=True)
         shown = metadata.MonthMetadata(project, workspace, month)
         for other in manifest.remarks:
             context.log_event(dg.AssetObservation(project.key(other), partition=month.key, metadata=shown.again(other)))
-        return dg.MaterializeResult(
-            value=None,
+        yield dg.MaterializeResult(
             metadata=shown.of_step(step, kept=kept),
             check_results=checks.results(step, manifest),
             data_version=dg.DataVersion(shown.data_version(step.name)),
@@ -58,12 +61,11 @@ def published_asset(project: Project) -> dg.AssetsDefinition:
     @dg.asset(
         **_shared_options(project, PUBLISHED, project.steps[project.monthly[-1]].group),
         description="The month's tables are in the catalogue, and its report and exports are in place. "
-        "Its check says whether the month is still up to date, and if not, why.",
+        "Its check says which months are no longer up to date, and why.",
         deps=[project.key(name) for name in project.monthly],
         metadata=metadata.folder_links(project.workspace),
-        check_specs=[checks.up_to_date_spec(project)],
     )
-    def asset(context: dg.AssetExecutionContext) -> dg.MaterializeResult[Any]:
+    def asset(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
         with _running(project, context) as runner:
             workspace = runner.workspace
             month = workspace.month(context.partition_key)
@@ -74,12 +76,10 @@ def published_asset(project: Project) -> dg.AssetsDefinition:
                     f"{month.key} cannot be published: {', '.join(lacking)} must be materialised first."
                 )
             runner.publish(month, finished=True)
-            status = month_status(workspace.reloaded() if workspace.trial else workspace, month)
+            unfinished.marker(workspace, month).unlink(missing_ok=True)
         shown = metadata.MonthMetadata(project, workspace, month)
         return dg.MaterializeResult(
-            value=None,
             metadata=shown.of_published(),
-            check_results=[dg.AssetCheckResult(**checks.up_to_date(status))],
             data_version=dg.DataVersion(shown.data_version(PUBLISHED)),
         )
 
@@ -92,6 +92,7 @@ def _shared_options(project: Project, name: str, group: str) -> dict[str, Any]:
         "group_name": project.name(group),
         "partitions_def": project.months,
         "required_resource_keys": {project.name(RUNNER)},
+        "dagster_type": dg.Any,
         "io_manager_key": project.name(TABLES),
         "op_tags": {_SHAPE_TAG: project.shape},
     }
@@ -118,17 +119,17 @@ def _running(project: Project, context: dg.AssetExecutionContext) -> Iterator[Ru
                 _begin(project, context, runner)
             yield runner
     except PipelineError as error:
-        if isinstance(error, CheckFailedError):
-            evaluation = checks.failure(context.asset_key, context.partition_key, error)
-            context.instance.report_runless_asset_event(evaluation)
         raise dg.Failure(str(error), allow_retries=False) from None
 
 
 def _begin(project: Project, context: dg.AssetExecutionContext, runner: Runner) -> None:
     """Refuses a run that was launched from definitions older than the settings, and labels a trial."""
     runner.has_started = True
-    run, workspace = context.run, runner.workspace
-    shapes = {project.shape, shape_of(project.workspace.reloaded())}
+    run, opened = context.run, project.workspace
+    with storage_faults_explained(opened):
+        unfinished.mark(opened, opened.month(context.partition_key))
+    workspace = runner.workspace
+    shapes = {project.shape, shape_of(opened.reloaded() if workspace.trial else workspace)}
     if run.job_code_origin and run.job_snapshot_id:
         launched = context.instance.get_job_snapshot(run.job_snapshot_id)
         shapes.add(launched.get_node_def_snap(context.op_def.name).tags.get(_SHAPE_TAG, project.shape))

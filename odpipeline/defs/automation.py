@@ -8,13 +8,13 @@ from zoneinfo import ZoneInfo
 
 import dagster as dg
 
-from odpipeline.defs.instance import KILLED_TAG, close_dead_runs
+from odpipeline.defs.instance import KILLED_TAG, close_dead_runs, not_green
 from odpipeline.defs.metadata import why
 from odpipeline.defs.project import PUBLISHED, RELOAD, Project, shape_of
 from odpipeline.defs.runner import process_tags, run_config, workspace_tag
 from odpipeline.defs.survey import Survey
 from odpipeline.engine.staleness import MonthState
-from odpipeline.engine.status import MonthStatus, month_status, months_to_run
+from odpipeline.engine.status import MonthStatus, month_status, months_to_show
 from odpipeline.engine.workspace import Workspace
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.settings.model import Settings
@@ -123,15 +123,17 @@ def _requests_and_remarks(
     if survey.unread:
         yield f"Waiting for {len(survey.unread):,} raw files to settle, such as {min(survey.unread)}."
     unexplained = _faults(workspace)
-    due = [month for month in months_to_run(workspace) if due_at(workspace.settings, month) <= datetime.now(UTC)]
+    due = [month for month in months_to_show(workspace) if due_at(workspace.settings, month) <= datetime.now(UTC)]
+    to_show_again = not_green(context.instance, project, [*project.monthly, PUBLISHED], due)
     for month in survey.in_turn([month for month in due if month.key not in growing], context.cursor or ""):
         if month.key in survey.running:
             yield f"{month.key} is running."
         elif (status := month_status(workspace, month)).blocked:
             unexplained = [fault for fault in unexplained if fault not in status.blocked]
             yield f"{month.key} is blocked: {status.blocked}"
-        elif status.needs_run:
-            yield _request(context.instance, project, MonthState(workspace, month), status, month_job)
+        elif status.needs_run or to_show_again[month]:
+            assets = list(dict.fromkeys([*status.stale, *to_show_again[month], PUBLISHED]))
+            yield _request(context.instance, project, MonthState(workspace, month), status, assets, month_job)
     yield from unexplained
     if survey.resume_at:
         yield f"The next tick goes on from {survey.resume_at}."
@@ -139,10 +141,10 @@ def _requests_and_remarks(
 
 
 def _request(
-    instance: dg.DagsterInstance, project: Project, state: MonthState, status: MonthStatus, job: str
+    instance: dg.DagsterInstance, project: Project, state: MonthState, status: MonthStatus, assets: list[str], job: str
 ) -> dg.RunRequest | str:
     """A month that fails is asked for again only once something about it has changed, or if its run was killed."""
-    inputs = [state.inputs(project.steps[name]).model_dump() for name in status.stale]
+    inputs = [state.inputs(state.workspace.steps[name]).model_dump() for name in status.stale]
     stored = {name: manifest.folder for name, manifest in state.manifests.items()}
     situation = {_SITUATION_TAG: fingerprint([str(state.store.folder), inputs, stored, list(status.stale)])}
     tried = instance.get_runs(dg.RunsFilter(tags=situation), limit=_MOST_ATTEMPTS)
@@ -155,7 +157,7 @@ def _request(
         run_key=f"{status.month}-{situation[_SITUATION_TAG]}-{len(tried)}",
         job_name=job,
         partition_key=status.month,
-        asset_selection=[project.key(name) for name in [*status.stale, PUBLISHED]],
+        asset_selection=[project.key(name) for name in assets],
         run_config=run_config(project, keep_fresh=True),
         tags=situation,
     )

@@ -1,17 +1,14 @@
-"""The asset checks: what validation found, each step's own checks, and whether a month is up to date."""
+"""The asset checks: what validation found, and each step's own checks."""
 
-from typing import Any
+import warnings
 
 import dagster as dg
 
-from odpipeline.defs.metadata import trial_words, why
-from odpipeline.defs.project import PUBLISHED, Project
+from odpipeline.defs.project import Project
 from odpipeline.engine.context import CheckFailedError
-from odpipeline.engine.status import MonthStatus
 from odpipeline.engine.step import Step
 from odpipeline.warehouse.manifest import Manifest
 
-UP_TO_DATE = "up_to_date"
 _NOT_RECORDED = "An earlier release stored this result, and kept no record of this check."
 
 
@@ -24,7 +21,12 @@ def specs(project: Project, step: Step) -> list[dg.AssetCheckSpec]:
     tables = ", ".join(table.name for table in step.tables)
     schema = {_schema_check(step.name): f"The rows of {tables} meet their Pandera schemas."} if tables else {}
     described = schema | {check.name: check.description for check in step.checks}
-    return [project.check_spec(step.name, name, description) for name, description in described.items()]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Specifying a partitions_def on an AssetCheckSpec", dg.PreviewWarning)
+        return [
+            dg.AssetCheckSpec(name, asset=project.key(step.name), description=words, partitions_def=project.months)
+            for name, words in described.items()
+        ]
 
 
 def results(step: Step, manifest: Manifest) -> list[dg.AssetCheckResult]:
@@ -48,24 +50,7 @@ def results(step: Step, manifest: Manifest) -> list[dg.AssetCheckResult]:
     return [schema, *own] if step.tables else own
 
 
-def failure(asset: dg.AssetKey, month: str, error: CheckFailedError) -> dg.AssetCheckEvaluation:
+def failure(step: Step, error: CheckFailedError) -> dg.AssetCheckResult:
     """A check that stopped its step before anything was stored."""
-    name = _schema_check(asset.path[-1]) if error.check.endswith("_schema") else error.check
-    return dg.AssetCheckEvaluation(asset, name, passed=False, description=str(error), partition=month)
-
-
-def up_to_date_spec(project: Project) -> dg.AssetCheckSpec:
-    return project.check_spec(PUBLISHED, UP_TO_DATE, "The month is current, as `odpipeline status` would say.")
-
-
-def up_to_date(status: MonthStatus) -> dict[str, Any]:
-    """The outcome of that check, for a run's result or a sensor's evaluation."""
-    reasons = f": {why(status)}" if status.reasons else "."
-    trial = f" A trial is stored beside it: {trial_words(status.trial)}." if status.trial else ""
-    return {
-        "check_name": UP_TO_DATE,
-        "passed": status.state == "current",
-        "severity": dg.AssetCheckSeverity.ERROR if status.state == "failed" else dg.AssetCheckSeverity.WARN,
-        "description": f"{status.month} is {status.state}{reasons}{trial}",
-        "metadata": {"state": status.state, "assets_to_run": ", ".join(status.stale) or "none"},
-    }
+    name = error.check if error.check in [check.name for check in step.checks] else _schema_check(step.name)
+    return dg.AssetCheckResult(check_name=name, passed=False, description=str(error))

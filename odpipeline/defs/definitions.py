@@ -48,6 +48,7 @@ def build_definitions(project: Project, feeds: Sequence[Feed] = (), *, alone: bo
         jobs.append(_job(project, STUDIES_JOB, studies, "The studies of a month that has been run."))
     return dg.Definitions(
         assets=[*(step_asset(project, step, feeds) for step in project.steps.values()), published_asset(project)],
+        asset_checks=[status.up_to_date_check(project)],
         jobs=jobs,
         schedules=[automation.monthly_schedule(project, month_job)],
         sensors=[automation.raw_files_sensor(project, month_job, indexing), status.status_sensor(project)],
@@ -62,7 +63,9 @@ def build_definitions(project: Project, feeds: Sequence[Feed] = (), *, alone: bo
 def _job(project: Project, name: str, assets: list[str], description: str) -> automation.AssetJob:
     return dg.define_asset_job(
         project.name(name),
-        [project.key(asset) for asset in assets],
+        # The check on `published` looks at every month, so a backfill leaves it to the sensor.
+        dg.AssetSelection.assets(*map(project.key, assets))
+        - dg.AssetSelection.checks_for_assets(project.key(PUBLISHED)),
         description=description,
         tags=workspace_tag(project.workspace),
         # The steps use every core themselves, so a process for each would only add seconds.

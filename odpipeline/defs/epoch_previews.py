@@ -22,7 +22,9 @@ def epoch_previews(
     epoch = manifests[name]
     if not epoch.rows(EPOCH_LABELS.name):
         return {}
-    rule = {"against_thresholds": markdown_table(_against_thresholds(epoch.facts))} if "reference" in epoch.facts else {}
+    rule = (
+        {"against_thresholds": markdown_table(_against_thresholds(epoch.facts))} if "reference" in epoch.facts else {}
+    )
     clusters = _largest_clusters(
         store.scan(epoch, EPOCH_LABELS),
         store.scan(manifests["od_tensor"], OD_TENSOR),

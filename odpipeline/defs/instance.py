@@ -2,16 +2,18 @@
 
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import dagster as dg
 
+from odpipeline.defs.project import PUBLISHED, Project
 from odpipeline.defs.runner import PROCESS_TAG, WORKSPACE_TAG
 from odpipeline.engine.workspace import Workspace
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.feedback.machine import usable_cpus, usable_memory
+from odpipeline.spacetime.months import Month
 from odpipeline.warehouse import durable
 
 KILLED_TAG = "odpipeline/killed"
@@ -60,6 +62,24 @@ def open_instance(workspace: Workspace) -> dg.DagsterInstance:
         home = prepare_home(workspace)
         with storage_failures_explained(workspace):
             return dg.DagsterInstance.from_config(str(home))
+
+
+def not_green(
+    instance: dg.DagsterInstance, project: Project, names: Iterable[str], months: list[Month]
+) -> dict[Month, list[str]]:
+    """Those of the assets whose results are stored for a month, though Dagster shows them as failed or missing.
+
+    That happens when a fault is undone and so nothing is stale, after a failed trial, and when Dagster's history is
+    new. Running them again computes nothing, and turns them green.
+    """
+    found: dict[Month, list[str]] = {month: [] for month in months}
+    for name in names:
+        shown = instance.get_status_by_partition(project.key(name), [one.key for one in months], project.months) or {}
+        for month in months:
+            is_green = shown.get(month.key) not in (None, dg.AssetPartitionStatus.FAILED)
+            if not is_green and (name == PUBLISHED or project.workspace.store(month).manifest(name)):
+                found[month].append(name)
+    return found
 
 
 def is_anothers(run: dg.DagsterRun, workspace: Workspace) -> bool:

@@ -8,10 +8,9 @@ from functools import cached_property
 import dagster as dg
 
 from odpipeline.defs.definitions import MONTH_JOB, STUDIES_JOB, build_definitions
-from odpipeline.defs.instance import close_dead_runs, open_instance, storage_failures_explained
+from odpipeline.defs.instance import close_dead_runs, not_green, open_instance, storage_failures_explained
 from odpipeline.defs.project import PUBLISHED, Project
 from odpipeline.defs.runner import process_tags, run_config
-from odpipeline.defs.status import corrections
 from odpipeline.engine.workspace import Workspace
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.spacetime.months import Month
@@ -27,17 +26,16 @@ class Launcher:
     def _definitions(self) -> dg.Definitions:
         return build_definitions(self._project)
 
-    def materialise(self, month: Month, names: Sequence[str], *, force: bool, publish: bool = True) -> None:
+    def materialise(self, month: Month, names: Sequence[str], *, force: bool, publish: bool = False) -> None:
         """The monthly assets among `names` run first, with `published` if asked for, and then the studies."""
         project = self._project
         monthly = [name for name in names if name in project.monthly]
         with storage_failures_explained(project.workspace):
             if publish:
-                kept = [name for name in project.monthly if name not in names]
-                for event in corrections(project, self._instance, project.workspace, month, kept):
-                    self._instance.report_runless_asset_event(event)
-            self._run(MONTH_JOB, month, [*monthly, PUBLISHED] if publish else monthly, force)
-            self._run(STUDIES_JOB, month, [name for name in names if name not in monthly], force)
+                fresh = [name for name in project.monthly if name not in names]
+                monthly += [*not_green(self._instance, project, fresh, [month])[month], PUBLISHED]
+            self._run(MONTH_JOB, month, monthly, force)
+            self._run(STUDIES_JOB, month, [name for name in names if name not in project.monthly], force)
 
     def _run(self, job: str, month: Month, assets: list[str], force: bool) -> None:
         if not assets:

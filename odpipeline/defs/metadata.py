@@ -86,12 +86,11 @@ class MonthMetadata:
         self.manifests = self._store.coherent(self._store.manifests())
 
     def of_step(self, step: Step, *, kept: bool) -> dict[str, Any]:
-        rows = {"dagster/partition_row_count": self.manifests[step.name].rows(table.name) for table in step.tables[:1]}
-        return {
-            **self._stored(step.name),
-            **({"kept": "It was up to date, and was not recomputed."} if kept else {}),
-            **(rows | _columns(self._project, step) if step.tables else {}),
-        }
+        shown = self._stored(step.name) | ({"kept": "It was up to date, and was not recomputed."} if kept else {})
+        if step.tables:
+            shown["dagster/partition_row_count"] = self.manifests[step.name].rows(step.tables[0].name)
+            shown |= _columns(self._project, step)
+        return shown
 
     def of_published(self) -> dict[str, Any]:
         links = {name: link for found in self._store.published().values() for name, link in self._links(found).items()}

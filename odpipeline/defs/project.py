@@ -1,7 +1,6 @@
 """A workspace as Dagster knows it: its steps and months when the definitions were loaded, and their names."""
 
 import re
-import warnings
 from collections.abc import Sequence
 
 import dagster as dg
@@ -47,8 +46,3 @@ class Project:
     def name(self, name: str) -> str:
         """The name of a job, group, sensor or resource, which must differ from another workspace's."""
         return re.sub(r"[^A-Za-z0-9_]", "_", "_".join([*self._prefix, name]))
-
-    def check_spec(self, asset: str, name: str, description: str) -> dg.AssetCheckSpec:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Specifying a partitions_def on an AssetCheckSpec", dg.PreviewWarning)
-            return dg.AssetCheckSpec(name, asset=self.key(asset), description=description, partitions_def=self.months)

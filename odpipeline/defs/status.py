@@ -1,27 +1,53 @@
-"""Keeps the Dagster UI in step with the warehouse. Left alone, Dagster shows only how each month's last run ended."""
+"""Shows in the Dagster UI which months are out of date. Left alone, Dagster shows only how their last runs ended."""
 
 import json
-from dataclasses import replace
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import dagster as dg
+import polars as pl
 
-from odpipeline.defs import checks
 from odpipeline.defs.metadata import MonthMetadata, why
 from odpipeline.defs.project import PUBLISHED, RELOAD, Project, shape_of
 from odpipeline.defs.survey import MONTH_TAG, Survey
-from odpipeline.engine.status import MonthStatus, month_status, months_to_run
+from odpipeline.engine.status import MonthStatus, month_status, months_to_show, statuses
 from odpipeline.engine.workspace import Workspace
 from odpipeline.feedback.errors import PipelineError
-from odpipeline.spacetime.months import Month
+from odpipeline.feedback.markdown import markdown_table
 from odpipeline.warehouse.manifest import fingerprint
 
-type AssetEvent = dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation
-
+_UP_TO_DATE = "up_to_date"
 _OUT_OF_DATE = "out_of_date"
 # As much as a tick has time to parse. More is left to the job that reads new files.
 _MOST_FILES_READ = 100
 _MOST_BYTES_READ = 20_000_000
+
+
+def up_to_date_check(project: Project) -> dg.AssetChecksDefinition:
+    """It covers all months at once, since Dagster lets a sensor evaluate a per-month check only one time."""
+
+    @dg.asset_check(
+        asset=project.key(PUBLISHED),
+        name=_UP_TO_DATE,
+        description="Every month is current, as `odpipeline status` would say. A sensor keeps this answer fresh.",
+    )
+    def check() -> dg.AssetCheckResult:
+        with project.workspace.read_only() as workspace:
+            return dg.AssetCheckResult(**_outcome({one.month: (one.state, why(one)) for one in statuses(workspace)}))
+
+    return check
+
+
+def _outcome(months: Mapping[str, Iterable[str]]) -> dict[str, Any]:
+    """`months` has the state and the reasons of each."""
+    rows = pl.DataFrame([(key, *months[key]) for key in sorted(months)], ["month", "state", "reasons"], orient="row")
+    behind = [row for row in rows.iter_rows() if row[1] != "current"]
+    return {
+        "passed": not behind,
+        "severity": dg.AssetCheckSeverity["ERROR" if any(row[1] == "failed" for row in behind) else "WARN"],
+        "description": " ".join("{} is {}: {}".format(*row) for row in behind) or "No month is out of date.",
+        "metadata": {"months": dg.MetadataValue.md(markdown_table(rows))},
+    }
 
 
 def status_sensor(project: Project) -> dg.SensorDefinition:
@@ -29,47 +55,45 @@ def status_sensor(project: Project) -> dg.SensorDefinition:
         name=project.name("month_status"),
         minimum_interval_seconds=project.workspace.settings.schedule.poll_seconds,
         default_status=dg.DefaultSensorStatus.RUNNING,
-        description="Shows which months are out of date, and why, as the check up_to_date. It launches nothing.",
+        description="Shows which months are out of date, and why. It launches nothing.",
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         try:
-            with project.workspace.reloaded().read_only() as workspace:
+            with project.workspace.read_only() as workspace:
                 return _tick(context, project, workspace)
         except PipelineError as error:
-            return dg.SensorResult(skip_reason=str(error))
+            check = dg.AssetCheckEvaluation(project.key(PUBLISHED), _UP_TO_DATE, False, description=str(error))
+            cursor = json.dumps({"error": str(error)})
+            events = [] if cursor == context.cursor else [check]
+            return dg.SensorResult(skip_reason=str(error), asset_events=events, cursor=cursor)
 
     return sensor
 
 
 def _tick(context: dg.SensorEvaluationContext, project: Project, workspace: Workspace) -> dg.SensorResult:
-    """The cursor holds where to resume, and for each month a fingerprint of what was last shown."""
-    resume_at, shown = json.loads(context.cursor or '["", {}]')
-    instance, survey = context.instance, Survey(context.instance, workspace)
+    """The cursor holds where to resume, and what was last shown of each month, with the run that it was shown after."""
+    before, instance = json.loads(context.cursor or "{}"), context.instance
+    survey = Survey(instance, workspace)
     unread_months = _read_if_few(survey)
-    partitions = set(project.months.get_partition_keys()) - survey.running
-    events: list[AssetEvent] = []
-    failing = []
-    for month in survey.in_turn([month for month in months_to_run(workspace) if month.key in partitions], resume_at):
+    months = months_to_show(workspace)
+    shown = {key: seen for key, seen in before.get("shown", {}).items() if workspace.month(key) in months}
+    events: list[Any] = []
+    for month in survey.in_turn([one for one in months if one.key not in survey.running], before.get("resume_at", "")):
         status = month_status(workspace, month)
         if month.key in unread_months:
-            status = replace(status, state="stale", reasons=["it has new or changed raw files, not yet read"])
-        check = dg.AssetCheckEvaluation(project.key(PUBLISHED), partition=month.key, **checks.up_to_date(status))
-        failing += [] if check.passed else [check]
+            status = status._replace(state="stale", reasons=["It has new or changed raw files, not yet read."])
         last_run = instance.get_run_ids(dg.RunsFilter(tags={MONTH_TAG: month.key}), limit=1)
-        if shown.get(month.key) != (situation := fingerprint([check.description, list(status.stale), last_run])):
-            shown[month.key] = situation
-            sound = [*project.monthly, PUBLISHED] if check.passed else []
-            events += corrections(project, instance, workspace, month, sound)
+        seen = [status.state, why(status), fingerprint([list(status.stale), last_run])]
+        if shown.get(month.key) != seen:
+            shown[month.key] = seen
             events += _labels(project, instance, MonthMetadata(project, workspace, month), status)
-            events.append(check)
-    if events and failing and events[-1] not in failing:
-        # The asset graph shows only the latest evaluation of a check, whichever month it is of.
-        events.append(failing[-1])
-    reload = [RELOAD] if shape_of(workspace) != project.shape else []
+    outcome = _outcome({key: seen[:2] for key, seen in shown.items()})
+    if shown != before.get("shown"):
+        events.append(dg.AssetCheckEvaluation(project.key(PUBLISHED), _UP_TO_DATE, **outcome))
     return dg.SensorResult(
         asset_events=events,
-        skip_reason=" ".join([*reload, *(str(check.description) for check in failing)]) or "No month is out of date.",
-        cursor=json.dumps([survey.resume_at, shown]),
+        skip_reason=outcome["description"] if shape_of(workspace) == project.shape else RELOAD,
+        cursor=json.dumps({"resume_at": survey.resume_at, "shown": shown}),
     )
 
 
@@ -78,7 +102,7 @@ def _read_if_few(survey: Survey) -> set[str | None]:
     if len(survey.unread) > _MOST_FILES_READ or sum(size for size, *_ in survey.unread.values()) > _MOST_BYTES_READ:
         return survey.index.pass_over(survey.unread)
     if survey.unread:
-        survey.index.refresh(save=False)
+        survey.index.refresh()
     return set()
 
 
@@ -87,8 +111,8 @@ def _labels(
 ) -> Iterator[dg.AssetObservation]:
     """Puts the reason at the top of each out-of-date asset's page for the month, and takes it off again."""
     for name in [*project.monthly, PUBLISHED]:
-        is_stale = name in status.stale or (status.state != "current" and name == PUBLISHED)
-        label = {_OUT_OF_DATE: why(status)} if is_stale and status.state != "missing" else {}
+        is_behind = status.state in ("stale", "failed") and (name in status.stale or name == PUBLISHED)
+        label = {_OUT_OF_DATE: why(status)} if is_behind else {}
         if label or _is_labelled(instance, project.key(name), status.month):
             yield dg.AssetObservation(project.key(name), partition=status.month, metadata=label | shown.again(name))
 
@@ -101,29 +125,3 @@ def _is_labelled(instance: dg.DagsterInstance, key: dg.AssetKey, month: str) -> 
         and not instance.fetch_materializations(partition._replace(after_storage_id=record.storage_id), 1).records
         for record in instance.fetch_observations(partition, limit=1).records
     )
-
-
-def corrections(
-    project: Project, instance: dg.DagsterInstance, workspace: Workspace, month: Month, sound: Iterable[str]
-) -> Iterator[AssetEvent]:
-    """Events for those of the `sound` assets that Dagster shows as failed or missing.
-
-    That happens when a fault is undone and so nothing needs recomputing, after a failed trial, or if history is lost.
-    """
-    shown = MonthMetadata(project, workspace, month)
-    for name in sound:
-        if name != PUBLISHED and name not in shown.manifests:
-            continue
-        key, step = project.key(name), project.steps.get(name)
-        known = instance.get_status_by_partition(key, [month.key], project.months) or {}
-        if known.get(month.key) not in (None, dg.AssetPartitionStatus.FAILED):
-            continue
-        yield dg.AssetMaterialization(
-            key,
-            partition=month.key,
-            metadata=shown.of_step(step, kept=True) if step else shown.of_published(),
-            tags={"dagster/data_version": shown.data_version(name)},
-        )
-        for result in checks.results(step, shown.manifests[name]) if step else []:
-            outcome = {field: getattr(result, field) for field in ("passed", "description", "severity", "metadata")}
-            yield dg.AssetCheckEvaluation(key, str(result.check_name), partition=month.key, **outcome)

@@ -22,7 +22,9 @@ class Deployment:
         )
 
     def launch(self, request):
-        return self.materialise(*request.asset_selection, month=request.partition_key, tags=request.tags)
+        return self.materialise(
+            *request.asset_selection, month=request.partition_key, tags=request.tags, keep_fresh=True
+        )
 
     def tick(self, sensor):
         cursor = self._cursors.get(sensor)
@@ -35,6 +37,11 @@ class Deployment:
 
     def index(self):
         return self.definitions.resolve_job_def("index_raw_files").execute_in_process(raise_on_error=False)
+
+    def mark_green(self):
+        """Records the first month as run, which is quicker than running it."""
+        for key in self.definitions.resolve_all_asset_keys():
+            self.instance.report_runless_asset_event(dg.AssetMaterialization(key, partition="2025-05"))
 
     def colour(self, asset, month="2025-05"):
         months = self.definitions.resolve_assets_def(asset).partitions_def

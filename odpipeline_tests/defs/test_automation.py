@@ -30,6 +30,9 @@ def test_the_schedule_asks_for_last_month_after_its_grace_period(city):
 
 def test_the_sensor_waits_for_files_to_settle_then_asks_for_what_is_stale(tiny):
     deployment = Deployment(tiny)
+    (request,) = deployment.tick("raw_files").run_requests
+    assert dg.AssetKey("sensors") in request.asset_selection, "Dagster's history is new, and lacks what is stored"
+    deployment.mark_green()
     assert deployment.tick("raw_files").skip_message == "No month needs a run."
     tiny.write("data/raw/late.csv", LATE)
     assert "to settle, such as data/raw/late.csv" in deployment.tick("raw_files").skip_message
@@ -45,6 +48,7 @@ def test_the_sensor_waits_for_files_to_settle_then_asks_for_what_is_stale(tiny):
 
 def test_a_report_is_restored_each_time_that_it_is_deleted(tiny):
     deployment, report, keys = Deployment(tiny), tiny.root / "data/reports/2025-05.html", set()
+    deployment.mark_green()
     for _ in range(2):
         report.unlink()
         (request,) = deployment.tick("raw_files").run_requests
@@ -55,7 +59,8 @@ def test_a_report_is_restored_each_time_that_it_is_deleted(tiny):
 
 def test_a_month_that_failed_is_named_and_not_asked_for_again(tiny, monkeypatch):
     deployment = Deployment(tiny)
-    tiny.add_settings("[tensor]\nslot_minutes = 60")
+    deployment.mark_green()
+    tiny.add_settings("[transitions]\nmax_minutes = 10")
     monkeypatch.setattr("odpipeline.engine.context.StepContext.write", lambda *_: 1 / 0)
     (request,) = deployment.tick("raw_files").run_requests
     assert not deployment.launch(request).success
@@ -98,7 +103,7 @@ def test_the_ui_and_the_status_command_give_the_same_reason_and_change_nothing(t
     (row,) = json.loads(finished.output)
     assert (finished.code, row["month"], row["state"]) == (1, "2025-05", "stale") and reason in row["reasons"][0]
     label, check = events[-2:]
-    assert (check.check_name, check.partition, check.passed) == ("up_to_date", "2025-05", False)
+    assert (check.check_name, label.partition, check.passed) == ("up_to_date", "2025-05", False)
     assert row["reasons"][0] in check.description and row["reasons"][0] in label.metadata["out_of_date"].value
     assert files() == before
 
@@ -113,7 +118,7 @@ def test_the_ui_is_told_once_and_told_again_when_the_change_is_undone(tiny):
     events = deployment.tick("month_status").asset_events
     assert events[-1].passed and not any("out_of_date" in event.metadata for event in events)
     assert {event.asset_key for event in events if isinstance(event, dg.AssetObservation)} == labelled
-    assert deployment.colour("od_tensor") == "MATERIALIZED" and tiny.cli("status").code == 0
+    assert tiny.cli("status").code == 0
 
 
 def test_a_tick_that_runs_out_of_time_goes_on_from_there(city, monkeypatch):

@@ -7,8 +7,8 @@ import time
 
 import dagster as dg
 
-from odpipeline.steps.graph import open_workspace
 from odpipeline.simulation.workspace import simulate
+from odpipeline.steps.graph import open_workspace
 
 
 def test_the_daemon_catches_up_past_a_bad_month_and_then_picks_up_a_late_file(city, tmp_path):

@@ -44,14 +44,15 @@ def test_last_month_ends_the_partitions(city):
 
 
 def test_metadata_checks_and_data_versions(tiny):
-    rejected, nmi = tiny.sql("SELECT candidate, nmi FROM decision_record WHERE outcome = 'rejected_stage2'")[0]
+    rejected, entropy = tiny.sql("SELECT candidate, entropy FROM decision_record WHERE outcome ^@ 'rejected'")[-1]
     result = Deployment(tiny).materialise("detections", "hdbscan_mask", f"epoch_{rejected}")
     assert result.success
     epoch = metadata(result, f"epoch_{rejected}")
     assert epoch["outcome"].startswith("rejected") and epoch["reason"].startswith("Rejected at stage")
     assert "2025-05-01.csv" in epoch["from_files"] and epoch["reference"] and epoch["features"]
     bar = tiny.one(f"SELECT nmi FROM decision_record WHERE candidate = '{epoch['reference']}'")
-    assert f"| NMI | {nmi:.6f} | at least {bar:.6f} |" in epoch["against_thresholds"]
+    assert f"| entropy | {entropy:.6f} | above" in epoch["against_thresholds"]
+    assert epoch["against_thresholds"].endswith(f"| at least {bar:.6f} |" if bar else "the first NMI sets it |")
     assert any(f"| {name} →" in epoch["largest_clusters"] for (name,) in tiny.sql("SELECT name FROM sensors"))
     assert metadata(result, "hdbscan_mask")["excluded_share_of_trips"] == pytest.approx(
         tiny.one(
@@ -81,6 +82,7 @@ def test_rows_that_break_their_schema_show_as_a_failed_check(tiny, monkeypatch):
 
 def test_a_trial_is_labelled_and_leaves_the_month_and_its_automation_alone(tiny):
     deployment, decisions, k = Deployment(tiny), tiny.sql("FROM decision_record"), tiny.facts("hdbscan_mask")["k"]
+    deployment.mark_green()
     result = deployment.materialise(settings={"discovery": {"min_cluster_size": 150}}, keep_fresh=True)
     assert metadata(result, "hdbscan_mask")["k"] < k and "trial" not in metadata(result, "od_tensor")
     for asset in ("hdbscan_mask", "decision_record", "report", "published"):

@@ -26,7 +26,7 @@ def test_an_asset_gets_the_rows_just_made_while_the_catalogue_has_the_earlier_on
         return od_tensor.height, decision_record.collect().height
 
     cells = tiny.one("SELECT count(*) FROM od_tensor")
-    tiny.add_settings("[tensor]\nslot_minutes = 60")
+    tiny.add_settings("[transitions]\nmax_minutes = 10")
     seen = run(tiny, mine, "od_tensor", partition_key="2025-05").output_for_node("mine")
     assert seen == (tiny.facts("od_tensor")["cells"], 6) and seen[0] < cells
 
@@ -90,7 +90,7 @@ def test_the_example_project(tmp_path):
 def job_of_theirs(folder):
     @dg.asset(partitions_def=odpipeline.defs.months(folder))
     def mine(sensors: pl.LazyFrame):
-        return sensors.collect().height
+        assert sensors.collect().height == 12
 
     theirs = dg.Definitions([mine], jobs=[dg.define_asset_job("theirs", ["sensors", "mine"])])
     return dg.Definitions.merge(odpipeline.defs.load(folder), theirs).resolve_job_def("theirs")
@@ -99,6 +99,9 @@ def job_of_theirs(folder):
 def test_their_job_keeps_its_process_for_each_step(tiny):
     tiny.write("theirs.py", f"from {__package__}.test_own_assets import job_of_theirs")
     job = dg.build_reconstructable_job("theirs", "job_of_theirs", (str(tiny.root),), None, str(tiny.root))
-    with dg.instance_for_test() as instance, dg.execute_job(job, instance, tags={"dagster/partition": "2025-05"}) as result:
-        assert result.success and result.output_for_node("mine") == 12
+    with (
+        dg.instance_for_test() as instance,
+        dg.execute_job(job, instance, tags={"dagster/partition": "2025-05"}) as result,
+    ):
+        assert result.success
         assert len({event.pid for event in result.get_step_success_events()}) == 2
