@@ -10,14 +10,17 @@ if TYPE_CHECKING:
     from odpipeline.clustering.characterisation import characterise
     from odpipeline.clustering.discovery import discover
     from odpipeline.enrichment.tabular import enrich
+    from odpipeline.patterns.tabular import effects, usual_days
 
-__all__ = ["PipelineError", "characterise", "defs", "discover", "enrich"]
+__all__ = ["PipelineError", "characterise", "defs", "discover", "effects", "enrich", "usual_days"]
 
 # Loaded on first use, so that the command line starts without numba.
 _HOMES = {
     "discover": "clustering.discovery",
     "characterise": "clustering.characterisation",
     "enrich": "enrichment.tabular",
+    "usual_days": "patterns.tabular",
+    "effects": "patterns.tabular",
 }
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from odpipeline.cli.console import err, out, print_error, print_table, showing_progress
+from odpipeline.cli.console import out, print_error, showing_progress
 from odpipeline.feedback.errors import PipelineError
 
 if TYPE_CHECKING:
@@ -161,25 +161,9 @@ def purge(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
 ) -> None:
     """Remove the device-level tables of earlier months. Aggregates, decisions and reports stay."""
-    from odpipeline.engine import retention
+    from odpipeline.cli.purging import purge_before
 
-    workspace = _workspace()
-    holdings = retention.device_level_holdings(workspace, workspace.month(before))
-    if not holdings:
-        out.print(f"There are no device-level tables before {before}.")
-        return
-    rows = [(held.month, held.table, f"{held.rows:,}", f"{held.size / 1e6:,.1f}") for held in holdings]
-    print_table(["month", "table", "rows", "MB"], rows, "These tables will be removed")
-    err.print("Those months will no longer be recomputed. Raw files are not touched: remove them yourself.")
-    months = [workspace.month(key) for key in dict.fromkeys(held.month for held in holdings)]
-    if unfinished := [month.key for month in months if not retention.is_finished(workspace, month)]:
-        err.print(f"Warning: these have not been run to the end, and will stay so: {', '.join(unfinished)}.")
-    if not yes:
-        typer.confirm("Remove them?", abort=True)
-    for month in months:
-        retention.purge(workspace, month)
-    workspace.scratch.remove_abandoned()
-    out.print("Removed.")
+    purge_before(_workspace(), before, yes=yes)
 
 
 def main() -> None:
