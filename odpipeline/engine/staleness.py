@@ -34,7 +34,7 @@ class MonthState:
     def manifests(self) -> dict[str, Manifest]:
         if self.is_purged:
             return self._committed | self.store.published()
-        return self._committed | (self._from_raw if self.kept else {})
+        return self._committed | (self._replaced_too_soon if self.kept else {})
 
     @cached_property
     def coherent(self) -> dict[str, Manifest]:
@@ -115,12 +115,12 @@ class MonthState:
     @cached_property
     def kept(self) -> KeptDays | None:
         """Set if the raw files cannot replace the stored rows."""
-        if self.force or self.is_purged or not (stored := self.stored_rows):
+        if self.force or self.is_purged or not self.stored_rows:
             return None
         if not self._raw_rows and self.raw_rows_changed:
             return KeptDays(offer=self.offer, lost=[])
         turned_down = self.store.record(KEPT_DAYS, KeptDays)
-        return turned_down if turned_down and turned_down.offer == self.offer and stored else None
+        return turned_down if turned_down and turned_down.offer == self.offer else None
 
     def kept_explained(self) -> str:
         """Which days the raw files lack, why, and what to do. Empty unless rows are kept."""
@@ -143,7 +143,7 @@ class MonthState:
     @cached_property
     def stored_rows(self) -> Manifest | None:
         """The result that holds the month's rows."""
-        return self._from_raw.get(self.workspace.source_step.name)
+        return self._committed.get(self.workspace.source_step.name)
 
     @cached_property
     def offer(self) -> str:
@@ -170,13 +170,15 @@ class MonthState:
         return any(file.digest not in known and self.month.key in file.months for file in self._raw_files)
 
     @cached_property
-    def _from_raw(self) -> dict[str, Manifest]:
-        """The results made from raw files. They are the published ones if a later run stopped between them."""
-        source, published = self.workspace.source_step.name, self.store.published()
-        latest = self._committed
-        if source in published and source not in self.store.coherent(latest):
-            latest = published
-        return {name: latest[name] for name, step in self.workspace.steps.items() if step.reads_raw and name in latest}
+    def _replaced_too_soon(self) -> dict[str, Manifest]:
+        """The results behind the stored rows that a later run has replaced, from other files, before it stopped."""
+        made_from, found = self.stored_rows.inputs.upstream if self.stored_rows else {}, {}
+        for name, shown in self.store.published().items():
+            step, latest = self.workspace.steps.get(name), self._committed[name].inputs
+            is_replaced = (latest.files, latest.settings) != (shown.inputs.files, shown.inputs.settings)
+            if step and step.reads_raw and is_replaced and made_from.get(name) == shown.version:
+                found[name] = shown
+        return found
 
     @cached_property
     def _raw_files(self) -> list[raw_rows.RawFile]:
