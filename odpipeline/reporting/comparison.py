@@ -1,42 +1,77 @@
-"""What changed between two months. It uses only what each month may publish by itself."""
+"""What changed between two months, in trips per day with data. A withheld count is never given away."""
 
-import numpy as np
+from typing import NamedTuple
+
 import polars as pl
 
-from odpipeline.reporting.disclosure import rounded
-from odpipeline.reporting.families import matched
-from odpipeline.reporting.flows import pair_totals
+from odpipeline.reporting.disclosure import rounded, totals
+from odpipeline.reporting.travel import ENDS
+
+_TRIPS, _PREVIOUS = pl.col("trips"), pl.col("previous_trips")
 
 
-def family_changes(now: pl.DataFrame, before: pl.DataFrame, min_devices: int) -> pl.DataFrame:
-    now, before = now.filter("published"), before.filter("published")
-    matches = matched(*(np.array(month["signature"].to_list()) for month in (now, before)))
-    links = pl.DataFrame(
-        [(now["family"][ours], before["family"][theirs]) for ours, theirs in matches],
-        schema={"family": pl.Int64, "previous_family": pl.Int64},
-        orient="row",
-    )
-    described = [pl.col("family", "name"), rounded(pl.col("trips"), min_devices)]
-    both = (
-        now.select(described)
-        .join(links, on="family", how="left")
-        .join(_as_previous(before.select(described)), on="previous_family", how="full", coalesce=True)
+class Compared(NamedTuple):
+    """One month's side of a comparison."""
+
+    pairs: pl.DataFrame
+    """Each pair's exact `trips`, whether it is `published`, and its `family`, if the month has families."""
+    families: pl.DataFrame
+    """The table `published_families`."""
+    days: int
+    has_devices: bool
+
+
+def change_pct(now: Compared, before: Compared) -> pl.Expr:
+    """From `previous_trips` to `trips`, per day with data."""
+    return 100 * (_TRIPS * before.days / (_PREVIOUS * now.days) - 1)
+
+
+def flow_changes(now: Compared, before: Compared, min_devices: int) -> pl.DataFrame:
+    """Every pair that either month publishes. A withheld side is taken to be as near to the other as it can be."""
+    ours, theirs = (month.pairs.filter("published").select(*ENDS, "trips") for month in (now, before))
+    both = ours.join(theirs.rename({"trips": "previous_trips"}), on=ENDS, how="full", coalesce=True)
+    per_day = _TRIPS.fill_null(min_devices - 1) / now.days - _PREVIOUS.fill_null(min_devices - 1) / before.days
+    least = pl.when(_PREVIOUS.is_null()).then(per_day.clip(0)).when(_TRIPS.is_null()).then(per_day.clip(None, 0))
+    least = least.otherwise(per_day)
+    changes = both.with_columns(change=_TRIPS - _PREVIOUS, change_per_day=least)
+    return changes.sort(-pl.col("change_per_day").abs(), *ENDS)
+
+
+def leader_is_under_threshold(changes: pl.DataFrame, now: Compared, before: Compared, min_devices: int) -> bool:
+    """Whether the largest change has a withheld side with fewer trips than the threshold. Cover has more."""
+    sides = (month.pairs.join(changes.head(1), on=ENDS, how="semi")["trips"].sum() for month in (now, before))
+    return not changes.is_empty() and min(sides) < min_devices
+
+
+def family_changes(now: Compared, before: Compared, min_devices: int) -> pl.DataFrame:
+    """The same pairs in both months, so that a pair that moves to another family changes nothing.
+
+    A pair is in this month's family, or in last month's if it now has no trips.
+    """
+    family = pl.concat(month.pairs.select(*ENDS, "family") for month in (now, before)).unique(ENDS, keep="first")
+    earlier = before.pairs.drop("family").join(family.drop_nulls(), on=ENDS)
+    # Last month's devices may be purged, but a published pair is known to have enough.
+    known = earlier.group_by("family").agg(enough=pl.col("published").any() | (not before.has_devices))
+    previous = (
+        totals(earlier, "family", min_devices)
+        .join(known, on="family")
+        .select("family", previous_trips=pl.when("enough").then(rounded(_TRIPS, min_devices)), previous_family="family")
     )
     change = (
-        pl.when(pl.col("family").is_null())
-        .then(pl.lit("vanishes"))
-        .when(pl.col("previous_family").is_null())
+        pl.when(pl.col("previous_family").is_null())
         .then(pl.lit("appears"))
+        .when(pl.col("current").is_null())
+        .then(pl.lit("vanishes"))
         .otherwise(pl.lit("persists"))
     )
-    return both.with_columns(change=change).sort("family", "previous_family", nulls_last=True)
-
-
-def flow_changes(now: pl.DataFrame, before: pl.DataFrame) -> pl.DataFrame:
-    """A pair that either month withholds is left out, since its change would give that month away."""
-    both = pair_totals(now).join(pair_totals(before).rename({"trips": "previous_trips"}), on=["origin", "destination"])
-    change = pl.col("trips") - pl.col("previous_trips")
-    return both.with_columns(change=change).sort(-change.abs(), "origin", "destination")
+    return (
+        now.families.select("family", "name", "trips", current="family")
+        .join(previous, on="family", how="full", coalesce=True)
+        .join(before.families.select("family", previous_name="name"), on="family", how="left")
+        .filter(_TRIPS.is_not_null() | _PREVIOUS.is_not_null())
+        .sort("family")
+        .with_columns(change=change, family="current", change_pct=change_pct(now, before))
+    )
 
 
 def decision_changes(now: pl.DataFrame, before: pl.DataFrame) -> pl.DataFrame:

@@ -1,20 +1,48 @@
 """Files for other tools. They hold published flows and nothing else."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from odpipeline.reporting.cell_facts import ENDS, sensor_numbers
-from odpipeline.reporting.flows import pair_totals
+from odpipeline.reporting.flows import ALL_DAY
+from odpipeline.reporting.travel import ENDS, place_numbers
 
 _BLOCK = 128
 # A spreadsheet may also start a cell after a semicolon, a tab or a line break.
 _FORMULA_START = r"(^|[;\t\r\n])(['\"\s]*[=+\-@])"
 _NEGATIVE_NUMBER = r"^-\d+(\.\d+)?$"
+
+FILES = (
+    *("flows.csv", "locations.csv", "flows.geojson", "matrices.omx", "zones.csv"),
+    *("decision_record.json", "suppression.json"),
+)
+
+
+def write_files(
+    folder: Path,
+    flows: pl.DataFrame,
+    zones: pl.DataFrame,
+    periods: Sequence[str],
+    decisions: Mapping[str, Any],
+    withheld: Mapping[str, Any],
+) -> None:
+    """`flows` has a row for each published pair and period, and `zones` is a sensor table with each one's `zone`."""
+    totals, locations, lines, matrices, lookup, record, suppression = (folder / name for name in FILES)
+    write_csv(_in_period(flows, ALL_DAY).rename({"destination": "dest", "trips": "count"}), totals)
+    write_csv(zones.select(pl.col("sensor").alias("id"), "name", "lat", "lon"), locations)
+    write_flow_lines(flows, zones, periods, lines)
+    write_matrices(flows, zones.sort("zone"), periods, matrices)
+    write_csv(zones.sort("zone").select("zone", "sensor", "name"), lookup)
+    write_json(decisions, record)
+    write_json(withheld, suppression)
+
+
+def _in_period(flows: pl.DataFrame, period: str) -> pl.DataFrame:
+    return flows.filter(period=period).select(*ENDS, "trips")
 
 
 def write_csv(rows: pl.DataFrame, path: Path) -> None:
@@ -32,13 +60,13 @@ def write_json(content: Any, path: Path) -> None:
 
 
 def write_flow_lines(flows: pl.DataFrame, sensors: pl.DataFrame, periods: Sequence[str], path: Path) -> None:
-    lines = pair_totals(flows)
+    lines = _in_period(flows, ALL_DAY)
     for period in periods:
-        in_period = pair_totals(flows, period).rename({"trips": matrix_name(period)})
+        in_period = _in_period(flows, period).rename({"trips": matrix_name(period)})
         lines = lines.join(in_period, on=ENDS, how="left", maintain_order="left")
     for end in ENDS:
         place = {end: pl.col("sensor"), f"{end}_name": pl.col("name"), f"{end}_at": pl.concat_list("lon", "lat")}
-        lines = lines.join(sensors.drop_nulls().select(**place), on=end, maintain_order="left")
+        lines = lines.join(sensors.drop_nulls(["lat", "lon"]).select(**place), on=end, maintain_order="left")
     features = lines.select(
         pl.struct(
             type=pl.lit("Feature"),
@@ -64,17 +92,17 @@ def matrix_name(period: str) -> str:
 
 
 def write_matrices(flows: pl.DataFrame, sensors: pl.DataFrame, periods: Sequence[str], path: Path) -> None:
-    """Zone n is row n of `sensors`, from 1. Only the blocks that hold a flow are ever in memory, or in the file."""
+    """Rows are in the order of `sensors`. Only the blocks that hold a flow are ever in memory, or in the file."""
     import openmatrix
 
     zones, side = sensors.height, min(_BLOCK, sensors.height)
     with openmatrix.open_file(path, "w") as file:
-        file.create_mapping("zone", np.arange(1, zones + 1))
+        file.create_mapping("zone", sensors["zone"].to_numpy())
         for period in periods:
-            matrix = file.create_matrix(matrix_name(period), (zones, zones), chunks=(side, side), dtype=np.dtype("i4"))
-            entries = pair_totals(flows, period).with_columns(sensor_numbers(sensors))
+            matrix = file.create_matrix(matrix_name(period), (zones, zones), chunks=(side, side), dtype=np.dtype("f8"))
+            entries = _in_period(flows, period).with_columns(place_numbers(sensors["sensor"]))
             corners = [(pl.col(end) // side * side).alias(f"first_{end}") for end in ENDS]
             for (top, left), block in entries.group_by(corners, maintain_order=True):
-                values = np.zeros((min(side, zones - top), min(side, zones - left)), dtype=np.int32)
+                values = np.zeros((min(side, zones - top), min(side, zones - left)))
                 values[block["origin"] - top, block["destination"] - left] = block["trips"]
                 matrix[top : top + side, left : left + side] = values

@@ -1,43 +1,52 @@
 """How much was withheld, and how much of that may be said."""
 
-from collections.abc import Mapping
+from typing import Any
 
 import polars as pl
 
 from odpipeline.reporting.disclosure import rounded
+from odpipeline.reporting.flows import Flows
+
+_FLOWS_ROUNDED_TO = 20
 
 
-def suppression(levels: Mapping[str, pl.DataFrame], min_devices: int) -> pl.DataFrame:
-    """Each level's groups have their `trips` and `devices`, and whether they are `shown`."""
-    shown, trips = pl.col("shown"), pl.col("trips")
-    return pl.concat(
-        groups.select(
+def suppression(flows: Flows, min_devices: int) -> pl.DataFrame:
+    published, trips = pl.col("published"), pl.col("trips")
+    levels = (
+        rows.select(
             level=pl.lit(level),
             min_devices=min_devices,
-            published=shown.sum(),
-            withheld=(~shown).sum(),
-            withheld_as_cover=(~shown & (pl.col("devices") >= min_devices)).sum(),
-            published_trips=trips.filter(shown).sum(),
-            withheld_trips=trips.filter(~shown).sum(),
+            published=published.sum(),
+            withheld=(~published).sum(),
+            withheld_as_cover=(~published & pl.col("enough")).sum(),
+            published_trips=pl.col("shown").filter(published).sum(),
+            withheld_trips=trips.filter(~published).sum(),
         )
-        for level, groups in levels.items()
+        for level, rows in (("pairs", flows.pairs), ("pair periods", flows.periods))
     )
+    return pl.concat(levels, how="vertical_relaxed")
 
 
-def stated(levels: pl.DataFrame, min_devices: int) -> dict[str, dict[str, int]]:
-    """The number of withheld flows is rounded: were it seen to equal their trips, each would be known to have one."""
-    of_flows = pl.col("level").str.starts_with("pair")
+def stated(levels: pl.DataFrame, min_devices: int, *, exact: bool = True) -> dict[str, dict[str, Any]]:
+    """What may be said of each level. Withheld trips are the total less what is shown, so they add nothing to it.
 
-    def rounded_where(applies: pl.Expr, name: str) -> pl.Expr:
-        return (
-            pl.when(applies & (pl.col(name) > 0)).then(rounded(pl.col(name), min_devices)).otherwise(name).alias(name)
-        )
-
-    rows = levels.select(
+    The number of withheld flows is rough: were it seen to equal their trips, each would be known to have one.
+    Only a whole month's total is `exact`. A selection's is rounded, and is not given if nothing is published.
+    """
+    withheld = pl.col("withheld_trips")
+    if not exact:
+        withheld = pl.when(withheld > 0).then(rounded(withheld, min_devices)).otherwise(0)
+    total, flows = levels.filter(level="pairs").select(pl.col("published_trips") + withheld, "published").row(0)
+    missing = (total - pl.col("published_trips")).clip(0) * (min_devices > 1)
+    roughly = (pl.col("withheld") / _FLOWS_ROUNDED_TO).round().clip(1).cast(pl.Int64) * _FLOWS_ROUNDED_TO
+    rows = levels.filter(pl.col("level").str.starts_with("pair")).select(
         "level",
         "published",
-        rounded_where(of_flows, "withheld"),
-        rounded_where(~of_flows, "published_trips"),
-        rounded_where(~of_flows, "withheld_trips"),
+        pl.when(missing > 0).then(roughly).otherwise(0).alias("withheld"),
+        "published_trips",
+        withheld_trips=missing,
+        withheld_share=missing / (total or 1),
     )
+    if not (exact or flows):
+        rows = rows.with_columns(withheld=None, withheld_trips=None, withheld_share=1.0)
     return rows.rows_by_key("level", named=True, unique=True)

@@ -1,4 +1,4 @@
-"""The step that describes the clusters, and decides what may be published. The report and exports add no counts."""
+"""The step that describes the clusters of the last accepted epoch, for the audit trail."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,128 +7,85 @@ import polars as pl
 
 from odpipeline.engine.context import StepContext
 from odpipeline.engine.step import Step
-from odpipeline.enrichment.variable import Variable
-from odpipeline.feedback.markdown import markdown_table
-from odpipeline.mobility.structure import STRUCTURE
-from odpipeline.reporting import families, flows, prototypes
-from odpipeline.reporting.cell_facts import cell_facts, journeys_of, period_names, sensor_ids
-from odpipeline.reporting.disclosure import Census, rounded
-from odpipeline.reporting.profiles import Profiler
-from odpipeline.reporting.suppression import suppression
-from odpipeline.reporting.traits import traits_of
+from odpipeline.reporting import clusters
+from odpipeline.reporting.flows import has_pair
+from odpipeline.reporting.travel import ENDS, Travel, place_ids
 from odpipeline.settings.model import Settings
+from odpipeline.spacetime.geography import distance_m
 from odpipeline.steps.decision_record import DECISIONS
 from odpipeline.steps.epochs import chain_of, epoch_name
-from odpipeline.steps.shared import stored_variables as stored
-from odpipeline.warehouse.tables import profiles as tables
+from odpipeline.steps.published_flows import RESULTS_GROUP
+from odpipeline.steps.shared.stored_travel import FLOWS, PROFILES, TRAVEL_STEPS, flows_in, read_travel
 from odpipeline.warehouse.tables.enrichment import DECISION_RECORD, EPOCH_LABELS
-from odpipeline.warehouse.tables.mobility import CUT_COLUMNS, ROUTES, TRANSITIONS
+from odpipeline.warehouse.tables.mobility import OD_TENSOR, ROUTES, SENSORS
+from odpipeline.warehouse.tables.patterns import PAIR_FAMILIES
+from odpipeline.warehouse.tables.profiles import CLUSTER_PROFILES, EXCLUSION_SHARES, fitted
 
-PROFILES = "cluster_profiles"
-RESULTS_GROUP = "results"
+_LEAST_ROUTED_SHARE = 0.95
 
 
 def profiles_step(settings: Settings) -> Step:
     chain = [epoch_name(name) for name in chain_of(settings)]
-    labels = [f"{step}.label" for step in chain]
-    routes = ["routes"] if settings.routes else []
     return Step(
         PROFILES,
         RESULTS_GROUP,
-        f"{tables.CLUSTER_PROFILES.description} With them come their families, and the flows that may be published.",
+        "The clusters of the last accepted epoch, and the share of the cells that HDBSCAN excluded.",
         _profiles,
-        [
-            *(tables.CLUSTER_PROFILES, tables.CLUSTER_FAMILIES),
-            *(tables.PUBLISHED_FLOWS, tables.EXCLUSION_SHARES, tables.SUPPRESSION),
-        ],
-        reads=["sensors", "transitions", "od_tensor", *routes, "hdbscan_mask", *chain, DECISIONS],
-        settings=["timezone", "tensor.slot_minutes", "enrichment.day_period_starts", "privacy"],
+        [CLUSTER_PROFILES, EXCLUSION_SHARES],
+        reads=[*TRAVEL_STEPS, *(["routes"] if settings.routes else []), "usual_days", FLOWS, *chain, DECISIONS],
+        settings=["timezone", "privacy"],
         column_sources={
-            "cluster": labels,
+            "cluster": [f"{step}.label" for step in chain],
             "trips": ["od_tensor.trips"],
             "devices": ["transitions.device"],
             "duration_s": ["od_tensor.duration_s"],
-            "prototype_cell_id": ["od_tensor.cell_id"],
             "origins": ["od_tensor.origin", "sensors.name"],
             "destinations": ["od_tensor.destination", "sensors.name"],
             "rhythm": ["od_tensor.slot_start", "od_tensor.trips"],
         },
-        revision=2,
+        revision=3,
     )
 
 
 def _profiles(context: StepContext) -> None:
-    settings = context.settings
-    epochs = context.upstream[DECISIONS].read(DECISION_RECORD).drop_nulls("epoch")["candidate"].to_list()
-    variables = [stored.retained_structure(context)]
-    variables += [stored.read_variable(context.upstream[epoch_name(name)]) for name in epochs[1:]]
-    census, retained, sensors = _census(context, epochs[-1], variables)
-    tree = flows.flow_tree(census)
-    traits = traits_of(retained, sensors.height, [variable for variable in variables if _is_own(variable, settings)])
-    profiler = Profiler(census, retained, traits, sensors, tree, settings.timezone)
-    by_family = census.split(census.month, "family")
-    periods = period_names(settings.enrichment.day_period_starts)
-    # The clusters' rules keep one core busy in Python, while the counting needs none of it.
+    upstream, min_devices = context.upstream, context.settings.privacy.min_devices
+    epochs = upstream[DECISIONS].read(DECISION_RECORD).drop_nulls("epoch")["candidate"]
+    context.note(min_devices=min_devices, clusters=0)
+    if epochs.is_empty():
+        return
+    travel, names = read_travel(upstream, min_devices), upstream["sensors"].read(SENSORS)["name"]
+    cell_id, label = upstream[epoch_name(epochs[-1])].read(EPOCH_LABELS, "cell_id", "label")
+    cluster = np.full(travel.cells.height, -1, dtype=np.int32)
+    cluster[cell_id] = label
+    traits = upstream["od_tensor"].scan(OD_TENSOR).select("duration_s", pair_day_trips="trips_00_24").collect()
+
     with ThreadPoolExecutor(1) as beside:
-        published = beside.submit(flows.published_flows, census, tree, periods)
-        exclusion = beside.submit(flows.exclusion_shares, census, tree, sensors)
-        of_families = beside.submit(profiler.profiles, by_family, "hour")
-        clusters = profiler.profiles(census.split(by_family, "cluster"), "band")
-    sizes = np.bincount(clusters["family"])[1:]
-    signature = families.signatures(retained, retained["family"].to_numpy() - 1, len(sizes))
-    family_rows = of_families.result().with_columns(families.DISTINCT_NAME, clusters=sizes, signature=signature)
-    levels = {
-        "pairs": tree.pairs.rows,
-        "pair periods": tree.periods.rows,
-        "families": family_rows,
-        "clusters": clusters,
-    }
-    withheld = suppression(levels, census.min_devices)
+        volume = traits["pair_day_trips"].to_numpy()
+        excluded = beside.submit(clusters.exclusion_shares, travel, cluster < 0, volume, names)
+        rows = clusters.profiles(travel, cluster, _pairs(context, travel), traits, names)
+    context.write(fitted(CLUSTER_PROFILES, rows), rows)
+    context.write(EXCLUSION_SHARES, excluded.result())
+    context.note(last_accepted=epochs[-1], clusters=rows.height)
 
-    context.write(tables.CLUSTER_PROFILES, clusters.rename({"shown": "published"}))
-    context.write(tables.CLUSTER_FAMILIES, family_rows.rename({"shown": "published"}))
-    context.write(tables.PUBLISHED_FLOWS, published.result().with_columns(sensor_ids(sensors)))
-    context.write(tables.EXCLUSION_SHARES, exclusion.result())
-    context.write(tables.SUPPRESSION, withheld)
-    context.note(
-        last_accepted=epochs[-1], clusters=clusters.height, families=len(sizes), min_devices=census.min_devices
+
+def _pairs(context: StepContext, travel: Travel) -> pl.DataFrame:
+    """The pairs, with their family and distance, and whether they are published."""
+    upstream, pairs = context.upstream, travel.pairs.rows
+    named, sensors = pairs.select(place_ids(travel.places)), upstream["sensors"].read(SENSORS)
+
+    def looked_up(rows: pl.DataFrame, column: str) -> pl.Series:
+        return named.join(rows, on=ENDS, how="left", maintain_order="left")[column]
+
+    start, end = (sensors[pairs[side]] for side in ENDS)
+    distances = pl.Series(distance_m(start["lat"], start["lon"], end["lat"], end["lon"]), nan_to_null=True)
+    context.note(distances="in a straight line")
+    if "routes" in upstream:
+        routed = looked_up(upstream["routes"].read(ROUTES), "distance_m")
+        if pairs["cells"].filter(routed.is_not_null()).sum() >= _LEAST_ROUTED_SHARE * travel.cells.height:
+            distances = routed
+            context.note(distances="by route")
+    return pairs.with_columns(
+        family=looked_up(upstream["usual_days"].read(PAIR_FAMILIES, *ENDS, "family"), "family"),
+        distance_m=distances,
+        published=has_pair(named, flows_in(upstream[FLOWS]).unique(ENDS)),
     )
-    context.note(published_pairs=withheld["published"][0], withheld_trips=withheld["withheld_trips"][0])
-    about = rounded(pl.col("trips"), census.min_devices).alias("about_trips")
-    shown = family_rows.filter("shown").select("family", "name", about, "rule", pl.col("precision", "recall").round(2))
-    context.previews["family_table"] = markdown_table(shown)
-
-
-def _is_own(variable: Variable, settings: Settings) -> bool:
-    """Whether it holds values that a cell's place, time and trips do not already give."""
-    if variable.name == STRUCTURE:
-        return isinstance(settings.tensor.structure, list)
-    return variable.name in (*settings.variables, "day_type")
-
-
-def _census(
-    context: StepContext, last_epoch: str, variables: list[Variable]
-) -> tuple[Census, pl.DataFrame, pl.DataFrame]:
-    """Every cell with its cluster and family, the retained cells with all their facts, and the sensors."""
-    cells = stored.read_cells(context, "trips", "devices", "duration_s", *CUT_COLUMNS)
-    routes = context.upstream.get("routes")
-    facts, measure = cell_facts(cells, routes.read(ROUTES) if routes else None)
-    context.note(distances=measure)
-    has_devices = context.settings.source.kind == "detections"
-    journeys = journeys_of(context.upstream["transitions"].scan(TRANSITIONS), facts, cells) if has_devices else None
-
-    is_retained = stored.retained_mask(context)
-    labels = context.upstream[epoch_name(last_epoch)].read(EPOCH_LABELS, "label")["label"].to_numpy()
-    occupied = (np.bincount(labels) > 0).cumsum()[labels] - 1
-    retained = facts.filter(is_retained)
-    sizes, trips = np.bincount(occupied), np.bincount(occupied, retained["trips"])
-    family = families.families_of(families.signatures(retained, occupied, len(sizes)), sizes, trips)[occupied] + 1
-    off_centre = prototypes.distances_to_centre(variables, occupied)
-
-    cluster_of_cell, family_of_cell = np.full(facts.height, -1), np.zeros(facts.height, dtype=np.int64)
-    cluster_of_cell[is_retained], family_of_cell[is_retained] = labels, family
-    keys = facts.select("trips", "origin", "destination", "pair", "period", "hour", "band", "volume").with_columns(
-        cluster=cluster_of_cell, family=family_of_cell, excluded=(~is_retained).astype(np.int8)
-    )
-    retained = retained.with_columns(cluster=labels.astype(np.int64), family=family, off_centre=off_centre)
-    return Census(keys, journeys, context.settings.privacy.min_devices), retained, cells.sensors

@@ -1,46 +1,25 @@
 """The step that writes a month's files for other tools."""
 
-from pathlib import Path
+from collections.abc import Mapping
+from typing import Any
 
 import polars as pl
 
 from odpipeline.engine.context import StepContext
+from odpipeline.engine.result import Result
 from odpipeline.engine.step import Step
 from odpipeline.reporting import exports
-from odpipeline.reporting.cell_facts import period_names
-from odpipeline.reporting.flows import pair_totals
+from odpipeline.reporting.disclosure import rounding_step
+from odpipeline.reporting.flows import period_names
 from odpipeline.reporting.suppression import stated
 from odpipeline.settings.model import Settings
-from odpipeline.steps.cluster_profiles import PROFILES, RESULTS_GROUP
 from odpipeline.steps.decision_record import DECISIONS
 from odpipeline.steps.month_comparison import judged_decisions
+from odpipeline.steps.published_flows import RESULTS_GROUP
+from odpipeline.steps.shared.stored_travel import FLOWS, flows_in
+from odpipeline.steps.shared.zone_numbers import with_zone_numbers
 from odpipeline.warehouse.tables.mobility import SENSORS
-from odpipeline.warehouse.tables.profiles import PUBLISHED_FLOWS, SUPPRESSION
-
-
-def _export(context: StepContext) -> None:
-    month, min_devices = context.month.key, context.settings.privacy.min_devices
-    sensors, flows = context.upstream["sensors"].read(SENSORS), context.upstream[PROFILES].read(PUBLISHED_FLOWS)
-    periods = period_names(context.settings.enrichment.day_period_starts)
-
-    def path(name: str) -> Path:
-        return context.deliverable(f"exports/{month}/{name}")
-
-    totals = pair_totals(flows).rename({"destination": "dest", "trips": "count"})
-    exports.write_csv(totals, path("flows.csv"))
-    exports.write_csv(sensors.rename({"sensor": "id"}), path("locations.csv"))
-    exports.write_flow_lines(flows, sensors, periods, path("flows.geojson"))
-    exports.write_matrices(flows, sensors, periods, path("matrices.omx"))
-    exports.write_csv(sensors.select(pl.int_range(1, pl.len() + 1).alias("zone"), "sensor", "name"), path("zones.csv"))
-
-    decisions = judged_decisions(context.upstream[DECISIONS], context.upstream["evidence"])
-    first = ["position", "candidate", "outcome", "verdict"]
-    record = decisions.select(*first, pl.exclude(first)).to_dicts()
-    exports.write_json({"month": month, "decisions": record}, path("decision_record.json"))
-    levels = stated(context.upstream[PROFILES].read(SUPPRESSION), min_devices)
-    withheld = {"month": month, "min_devices": min_devices, "pairs": levels["pairs"], "periods": levels["pair periods"]}
-    exports.write_json(withheld, path("suppression.json"))
-    context.note(folder=f"data/exports/{month}", flows=totals.height, withheld_trips=levels["pairs"]["withheld_trips"])
+from odpipeline.warehouse.tables.profiles import SUPPRESSION
 
 
 def exports_step(settings: Settings) -> Step:
@@ -50,6 +29,50 @@ def exports_step(settings: Settings) -> Step:
         "data/exports/MONTH/: published flows for flowmap.gl, QGIS and transport models, and the decision record.",
         _export,
         [],
-        reads=["sensors", DECISIONS, "evidence", PROFILES],
+        reads=["sensors", DECISIONS, "evidence", FLOWS],
         settings=["enrichment.day_period_starts", "privacy"],
+        revision=2,
     )
+
+
+def _export(context: StepContext) -> None:
+    month, published = context.month.key, context.upstream[FLOWS]
+    about = {"month": month} | ({"trial": trial} if (trial := context.workspace.trial) else {})
+    withheld = statement(published.read(SUPPRESSION), published.facts["days_with_data"])
+    exports.write_files(
+        context.deliverable(f"exports/{month}/{exports.FILES[0]}").parent,
+        flows_in(published),
+        with_zone_numbers(context.workspace, context.upstream["sensors"].read(SENSORS)),
+        period_names(context.settings.enrichment.day_period_starts),
+        about | {"decisions": decision_rows({month: context.upstream})},
+        about | withheld,
+    )
+    pairs = withheld["pairs"]
+    context.note(folder=f"data/exports/{month}", flows=pairs["published"], withheld_trips=pairs["withheld_trips"])
+
+
+def decision_rows(months: Mapping[str, Mapping[str, Result]]) -> list[dict[str, Any]]:
+    """Each month's decisions, with their evidence."""
+    first = ["position", "candidate", "outcome", "verdict"]
+    return [
+        row | {"month": month}
+        for month, results in months.items()
+        if DECISIONS in results
+        for row in judged_decisions(results[DECISIONS], results.get("evidence"))
+        .select(*first, pl.exclude(first))
+        .to_dicts()
+    ]
+
+
+def statement(levels: pl.DataFrame, days_with_data: int, *, exact: bool = True) -> dict[str, Any]:
+    """What suppression.json says of the table `suppression`."""
+    min_devices = levels["min_devices"][0]
+    said = stated(levels, min_devices, exact=exact)
+    return {
+        "days_with_data": days_with_data,
+        "min_devices": min_devices,
+        "pairs_rounded_to": 1 if exact else rounding_step(min_devices),
+        "periods_rounded_to": rounding_step(min_devices),
+        "pairs": said["pairs"],
+        "periods": said["pair periods"],
+    }

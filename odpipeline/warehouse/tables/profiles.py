@@ -1,4 +1,4 @@
-"""Tables that describe clusters, families and flows, and how they changed."""
+"""Tables of what may be published, of the clusters, and of how the month differs from the last."""
 
 from dataclasses import replace
 
@@ -8,72 +8,34 @@ from odpipeline.warehouse.table import Column, Table, count, share, text
 from odpipeline.warehouse.tables.enrichment import CANDIDATE
 from odpipeline.warehouse.tables.mobility import DESTINATION, ORIGIN
 
-CONDITIONS = pl.List(pl.Struct({"trait": pl.String, "at_least": pl.Float64, "below": pl.Float64, "sensor": pl.String}))
-_LEADERS = pl.List(pl.Struct({"name": pl.String, "share": pl.Float64}))
-_FAMILY = count("family", "Its family, numbered from 1 by falling trips.")
-
-_PROFILE = (
-    Column("published", pl.Boolean, "Whether the report may show it."),
-    text("name", "One line, generated from the rule."),
-    count("cells", "Its cells, exactly. The report rounds them."),
-    count("trips", "Its trips, exactly. The report rounds them."),
-    count("devices", "Its distinct devices, or else its trips."),
-    text("rule", "Up to four conditions in original units."),
-    Column("conditions", CONDITIONS, "The same, for programs. Hours that pass midnight have at_least above below."),
-    share("precision", "Of held-out cells that meet the rule, the share that belong here.", nullable=True),
-    share("recall", "Of its own held-out cells, the share that meet the rule.", nullable=True),
-    text("distinction", "What sets it apart from the other retained cells."),
-    Column("duration_s", pl.Float64, "The median over its cells.", at_least=0),
-    Column("distance_m", pl.Float64, "The median over its cells, by route or else in a straight line.", True, 0),
-    Column("pair_day_trips", pl.Float64, "The median over its cells of the pair's trips that day.", at_least=0),
-    *(
-        Column(name, _LEADERS, f"Its three leading {name} that may be published, with their shares of its trips.")
-        for name in ("origins", "destinations", "pairs")
-    ),
-    Column("rhythm", pl.List(pl.Float64), "Shares of its trips in equal parts of the day. Null: none, or too few."),
-    count("prototype_cell_id", "The cell nearest to the centre of its cluster."),
-    text("prototype", "The nearest cell that may be published, in words.", nullable=True),
-)
-
-CLUSTER_PROFILES = Table(
-    "cluster_profiles",
-    "One row per occupied cluster of the last accepted epoch.",
-    (count("cluster", "Its label in epoch_labels."), _FAMILY, *_PROFILE),
-    unique=("cluster",),
-)
-
-CLUSTER_FAMILIES = Table(
-    "cluster_families",
-    "One row per family of similar clusters.",
-    (
-        _FAMILY,
-        count("clusters", "Its clusters."),
-        *_PROFILE,
-        Column("signature", pl.List(pl.Float64), "Its mean traits in fixed units, by which months are matched."),
-    ),
-    unique=("family",),
-)
-
-PUBLISHED_FLOWS = Table(
-    "published_flows",
-    "Every flow that may be published, by pair, day period and family.",
-    (
-        ORIGIN,
-        DESTINATION,
-        text("period", "A day period such as 06-12, or all for the whole day."),
-        count("family", "Null for all trips, 0 for those of excluded cells, or else a family.", nullable=True),
-        count("trips", "Exact where family is null, and otherwise rounded."),
-    ),
-)
-
 _ROUNDED = "Rounded to 5. Null if withheld."
 _RANK = count("rank", "Its place among the ten busiest, by the true counts. Null for the others.", nullable=True)
 _DAY = Column("day", pl.Date, "The local day.")
 _EXPECTED = count("expected", "The trips expected, rounded to 5. Null if too few to publish.", nullable=True)
+_WHOSE = (
+    Column("scope", pl.String, "Whose trips these are.", one_of=("city", "sensor", "pair")),
+    text("sensor", "The sensor. Null in other scopes.", nullable=True),
+    replace(ORIGIN, nullable=True),
+    replace(DESTINATION, nullable=True),
+)
+
+PUBLISHED_FLOWS = Table(
+    "published_flows",
+    "Every flow that may be published, by pair and day period: once with no family, and once with its pair's.",
+    (
+        ORIGIN,
+        DESTINATION,
+        text("period", "A day period such as 06-12, or all for the whole day."),
+        count("family", "The pair's family, or null. Choose one or the other, or flows count twice.", nullable=True),
+        count("trips", "Exact for the whole day, and a float for weighted counts. Rounded to 5 for a period."),
+        replace(_RANK, description="Its place among the ten busiest of its period and family, or else null."),
+    ),
+)
 
 PUBLISHED_PLACES = Table(
     "published_places",
-    "One row per sensor, station or zone whose departures or arrivals may be published.",
+    "One row per sensor, station or zone whose departures or arrivals may be published. "
+    "A total leaves out withheld pairs that subtraction would give away.",
     (
         text("sensor", "Its id."),
         count("trips_out", f"Trips that start there. {_ROUNDED}", nullable=True),
@@ -116,12 +78,25 @@ PUBLISHED_UNUSUAL_DAYS = Table(
     "The rows of unusual_days that may be published, the furthest from what was expected first.",
     (
         _DAY,
-        Column("scope", pl.String, "Whose day it was.", one_of=("city", "sensor", "pair")),
-        text("sensor", "The sensor. Null in other scopes.", nullable=True),
-        replace(ORIGIN, nullable=True),
-        replace(DESTINATION, nullable=True),
-        count("trips", "Rounded to 5. Null if the day fell under the threshold.", nullable=True),
+        *_WHOSE,
+        count("trips", f"The day's trips. {_ROUNDED}", nullable=True),
         _EXPECTED,
+        count("from_hour", "The start of the hours that stand out most: 0 if the whole day does."),
+        count("to_hour", "Their end: 24 if the whole day stands out."),
+        count("trips_in_hours", f"The trips in those hours. {_ROUNDED}", nullable=True),
+        replace(_EXPECTED, name="expected_in_hours"),
+    ),
+)
+
+PUBLISHED_LASTING_CHANGES = Table(
+    "published_lasting_changes",
+    "The rows of lasting_changes that may be published, the largest change in trips first.",
+    (
+        replace(_DAY, description="The first day at the new level."),
+        *_WHOSE,
+        Column("change_pct", pl.Float64, f"The new level against the old, beyond the city's change. {_ROUNDED}", True),
+        count("trips_before", "Its mean daily trips before, to a whole trip. Null if withheld.", nullable=True),
+        count("trips_after", "The same from that day on.", nullable=True),
     ),
 )
 
@@ -138,30 +113,55 @@ PUBLISHED_FAMILIES = Table(
     unique=("family",),
 )
 
+SUPPRESSION = Table(
+    "suppression",
+    "How much is published and how much withheld, by pair and by period. It is exact, and not for publication.",
+    (
+        Column("level", pl.String, "What was counted.", one_of=("pairs", "pair periods")),
+        count("min_devices", "The threshold."),
+        count("published", "Flows that are published."),
+        count("withheld", "Flows that are not."),
+        count("withheld_as_cover", "Those among them that have enough devices, but would give another away."),
+        count("published_trips", "The sum of the published flows, as they are shown."),
+        count("withheld_trips", "Trips in the others."),
+    ),
+    unique=("level",),
+)
+
+_LEADERS = pl.List(pl.Struct({"name": pl.String, "share": pl.Float64}))
+
+CLUSTER_PROFILES = Table(
+    "cluster_profiles",
+    "One row per occupied cluster of the last accepted epoch. It is exact, and not for publication.",
+    (
+        count("cluster", "Its label in epoch_labels."),
+        count("family", "The family of pairs that has most of its trips."),
+        Column("published", pl.Boolean, "Whether the report may show it."),
+        text("name", "Its volume and busiest hours, in words."),
+        count("cells", "Its cells. The report rounds them."),
+        count("trips", "Its trips. The report rounds them."),
+        count("devices", "Its distinct devices, or else its trips."),
+        Column("duration_s", pl.Float64, "The median over its cells, if they have durations.", True, 0),
+        Column("distance_m", pl.Float64, "The median over its cells, by route or else in a straight line.", True, 0),
+        Column("pair_day_trips", pl.Float64, "The median over its cells of the pair's trips that day.", at_least=0),
+        *(
+            Column(name, _LEADERS, f"Its three leading {name} that may be published, with their shares of its trips.")
+            for name in ("origins", "destinations", "pairs")
+        ),
+        Column("rhythm", pl.List(pl.Float64), "Its shares in each three hours. Null: none, or withheld.", True),
+    ),
+    unique=("cluster",),
+)
+
 EXCLUSION_SHARES = Table(
     "exclusion_shares",
     "The share that HDBSCAN excluded, by origin, hour and volume, where it may be published.",
     (
         Column("by", pl.String, "What the cells are grouped by.", one_of=("origin", "hour", "volume")),
         text("label", "The origin's name (most excluded cells first), the local hour, or the pair's trips that day."),
-        share("of_cells", "The share of the group's cells."),
-        share("of_trips", "The share of the group's trips."),
+        share("of_cells", "The share of the group's cells. Null if withheld.", nullable=True),
+        share("of_trips", "The share of the group's trips. Null if withheld.", nullable=True),
     ),
-)
-
-SUPPRESSION = Table(
-    "suppression",
-    "How much is published and how much withheld, at each level.",
-    (
-        Column("level", pl.String, "What was counted.", one_of=("pairs", "pair periods", "families", "clusters")),
-        count("min_devices", "The threshold."),
-        count("published", "Groups that are published."),
-        count("withheld", "Groups that are not. The report rounds it."),
-        count("withheld_as_cover", "Those among them that have enough devices, but would give another away."),
-        count("published_trips", "Trips in the published groups."),
-        count("withheld_trips", "Trips in the others."),
-    ),
-    unique=("level",),
 )
 
 
@@ -170,35 +170,57 @@ def _before_and_now(column: Column) -> tuple[Column, Column]:
     return replace(now, name=f"previous_{column.name}", description="The same, last month."), now
 
 
+_CHANGE_PCT = Column("change_pct", pl.Float64, "The change in trips per day with data, in per cent.", True)
+
 MONTH_COMPARISON = Table(
     "month_comparison",
     "One row: this month's trips against last month's, or why the two were not compared.",
     (
         text("previous_month", "The month before."),
         *_before_and_now(count("trips", "The month's trips.")),
+        *_before_and_now(count("days", "Its days with data.")),
+        *_before_and_now(Column("trips_per_day", pl.Float64, "Its trips per day with data.", at_least=0)),
+        _CHANGE_PCT,
+        Column(
+            "leader_under_threshold",
+            pl.Boolean,
+            "Whether the first row of flow_changes has a side with fewer trips than the threshold.",
+            True,
+        ),
         text("not_compared", "The reason, if the tables of changes are empty for want of last month.", nullable=True),
     ),
 )
 
 FAMILY_CHANGES = Table(
     "family_changes",
-    "One row per published family of this month or the last.",
+    "One row per family that either month can publish. Both months count the same pairs: this month's family's.",
     (
-        Column("change", pl.String, "What became of it.", one_of=("persists", "appears", "vanishes")),
-        *_before_and_now(_FAMILY),
+        Column(
+            "change",
+            pl.String,
+            "Whether its pairs had trips in both months, in this one only, or in the last only.",
+            one_of=("persists", "appears", "vanishes"),
+        ),
+        *_before_and_now(count("family", "Its number. Null if its pairs had no trips.")),
         *_before_and_now(text("name", "Its name.")),
-        *_before_and_now(count("trips", "Its trips, rounded.")),
+        *_before_and_now(count("trips", f"Its pairs' trips. {_ROUNDED}")),
+        _CHANGE_PCT,
     ),
 )
 
 FLOW_CHANGES = Table(
     "flow_changes",
-    "One row per pair that is published in both months, the largest change first.",
+    "One row per pair that is published in either month, the largest change per day first.",
     (
         ORIGIN,
         DESTINATION,
-        *_before_and_now(count("trips", "The month's trips.")),
-        Column("change", pl.Int64, "trips - previous_trips."),
+        *_before_and_now(count("trips", "The month's trips. Null if there were none, or they are withheld.")),
+        Column("change", pl.Int64, "trips - previous_trips.", True),
+        Column(
+            "change_per_day",
+            pl.Float64,
+            "The change in trips per day with data. A null side counts as just under the threshold.",
+        ),
     ),
 )
 
@@ -211,3 +233,10 @@ DECISION_CHANGES = Table(
         *_before_and_now(text("verdict", "What the evidence says of it.")),
     ),
 )
+
+
+def fitted(table: Table, rows: pl.DataFrame) -> Table:
+    """The table with floats where these rows have them, since exact totals of weighted counts are not whole."""
+    weighted = [name for name, dtype in rows.schema.items() if dtype.is_float()]
+    columns = (replace(one, dtype=pl.Float64) if one.name in weighted else one for one in table.columns)
+    return replace(table, columns=tuple(columns))
