@@ -31,7 +31,7 @@ _BUSY_DAY = 100
 _SIMULATED_MONTHS = 200
 
 
-def _real_tables() -> Iterator[tuple[str, str, str, pl.DataFrame]]:
+def real_tables() -> Iterator[tuple[str, str, str, pl.DataFrame]]:
     metro = pl.read_parquet(DATA / "bengaluru" / "stationpair-hourly.parquet")
     time = pl.col("Date").str.to_datetime() + pl.duration(hours="Hour")
     ends = {"origin": "Origin Station", "destination": "Destination Station"}
@@ -53,7 +53,7 @@ def _real_tables() -> Iterator[tuple[str, str, str, pl.DataFrame]]:
 def months() -> dict[str, Counts]:
     """The real months, read without the pipeline and without round trips, and a simulated one."""
     found = {}
-    for name, zone, month, rows in _real_tables():
+    for name, zone, month, rows in real_tables():
         in_month = pl.col("time").dt.strftime("%Y-%m") == month
         found[name] = counts_of(rows.filter(in_month, pl.col("origin") != pl.col("destination")), zone)
     return found | {"Simulated, 600k trips": counts_of(simulate_counts(seed=11).counts, TIMEZONE)}

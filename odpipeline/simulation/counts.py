@@ -1,6 +1,6 @@
 """A simulated month of hourly counts whose families, effects, events and outages are all known."""
 
-from datetime import date, datetime
+from datetime import date
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import polars as pl
 
 from odpipeline.simulation.city import build_city, route_table
 from odpipeline.simulation.movement import TIMEZONE
-from odpipeline.simulation.planted import EVENT_HOURS, Planted, plant
+from odpipeline.simulation.planted import EVENT_FACTOR, EVENT_HOURS, Planted, plant, weather_table
 from odpipeline.spacetime.calendar import calendar_days, place_of
 
 DISTANCE_EFFECT = -0.3
@@ -59,7 +59,7 @@ def simulate_counts(
     mean = profile[:, rest] * volume[:, None, None]
     mean *= trips / mean.sum() * planted.pace * of_month.gamma(150, 1 / 150, (pairs.height, len(days), 1))
     at_venue, at_broken = ((origin == at) | (destination == at) for at in (planted.event_sensor, planted.outage_sensor))
-    mean[np.ix_(at_venue, [planted.event_day], EVENT_HOURS)] *= 5
+    mean[np.ix_(at_venue, [planted.event_day], EVENT_HOURS)] *= EVENT_FACTOR
     mean[np.ix_(at_broken, planted.outage_days)] = 0
 
     drawn = of_month.poisson(mean).reshape(pairs.height, -1)
@@ -68,15 +68,6 @@ def simulate_counts(
     counts = pairs.drop("distance_m")[pair].with_columns(time=weather["time"].gather(hour), count=drawn[pair, hour])
     return SimulatedCounts(
         counts, pairs.with_columns(family=pl.Series(list(_RHYTHMS)).gather(family)), weather, city.sensors, planted
-    )
-
-
-def weather_table(first: date, planted: Planted) -> pl.DataFrame:
-    """By local hour."""
-    midnight = np.datetime64(datetime(first.year, first.month, first.day), "us")
-    times = midnight + np.arange(planted.rain_mm.size).astype("m8[h]")
-    return pl.DataFrame(
-        {"time": times, "rain_mm": planted.rain_mm.ravel(), "temperature_c": planted.temperature_c.ravel()}
     )
 
 

@@ -16,6 +16,8 @@ from odpipeline.simulation import sensing
 from odpipeline.simulation.city import City, build_city, route_table
 from odpipeline.simulation.faults import Faults
 from odpipeline.simulation.movement import TIMEZONE, Day, Decay, Population
+from odpipeline.simulation.planted import Planted, plant, planted_stops, weather_table
+from odpipeline.spacetime.clocks import instants_of, local_times
 
 
 class Size(NamedTuple):
@@ -59,6 +61,15 @@ path = "data/sensors.csv"
 [routes]
 path = "data/routes.csv"
 """
+_WEATHER = """
+[enrichment]
+candidates = ["coordinates", "duration", "hour", "day_period", "route_distance", "weather"]
+
+[variables.weather]
+path = "data/weather.csv"
+key = "time"
+values = ["rain_mm", "temperature_c"]
+"""
 
 
 def simulate(
@@ -71,8 +82,12 @@ def simulate(
     sensors: int | None = None,
     detections: int | None = None,
     faults: bool = False,
+    planted: bool = False,
 ) -> Simulated:
-    """Writes settings, raw detections, sensors, routes and true journeys. `detections` is per month."""
+    """Writes settings, raw detections, sensors, routes and true journeys. `detections` is per month.
+
+    With `planted`, each month has weather, a strike, an event and an outage, which are written down beside the data.
+    """
     chosen = _choose_size(size, sensors, detections)
     calendar_months = _calendar_months(first_month, months)
     if seed < 0:
@@ -83,15 +98,19 @@ def simulate(
     # Faults have their own stream, so that the same seed gives the same journeys with and without them.
     rng, fault_rng = np.random.default_rng(seed).spawn(2)
     city = build_city(chosen.sensors, rng)
-    days = _simulate_days(city, chosen, calendar_months, Faults(city, fault_rng) if faults else None, rng)
+    planting = np.random.default_rng([seed, 1])
+    plans = {days[0].local_date: plant(len(days), chosen.sensors, planting) for days in calendar_months if planted}
+    days = _simulate_days(city, chosen, calendar_months, Faults(city, fault_rng) if faults else None, plans, rng)
     day_count = sum(map(len, calendar_months))
     try:
         (folder / "data/raw").mkdir(parents=True, exist_ok=True)
         city.sensors.write_csv(folder / "data/sensors.csv")
         route_table(city).write_csv(folder / "data/routes.csv")
+        if plans:
+            _write_plans(folder, city, plans)
         rows, journeys = _write_days(folder, city, days, Progress("Simulating days", day_count))
         # Last, so that an interrupted simulation is not taken for a workspace.
-        (folder / "odpipeline.toml").write_text(_settings(first_month), encoding="utf-8")
+        (folder / "odpipeline.toml").write_text(_settings(first_month) + _WEATHER * planted, encoding="utf-8")
     except OSError as error:
         raise PipelineError(f"Cannot write the simulated city to {folder}: {error.strerror or error}.") from error
     return Simulated(chosen.sensors, day_count, rows, journeys)
@@ -132,6 +151,7 @@ def _calendar_months(first_month: str, months: int) -> list[list[Day]]:
 def occupied_paths(folder: Path, first_month: str = "2025-05") -> list[Path]:
     """The files that simulating would overwrite or mix with. Settings identical to its own do not count."""
     ours = ["odpipeline.toml", "data/sensors.csv", "data/routes.csv", "data/true_journeys.parquet"]
+    ours += ["data/weather.csv", "data/planted.csv"]
     paths = [*(folder / name for name in ours), *(folder / "data/raw").glob("[!.]*")]
     settings = _settings(first_month).encode()
     return [path for path in paths if path.exists() and not (path == paths[0] and path.read_bytes() == settings)]
@@ -148,13 +168,21 @@ def _settings(first_month: str) -> str:
 
 
 def _simulate_days(
-    city: City, size: Size, calendar_months: list[list[Day]], faults: Faults | None, rng: np.random.Generator
+    city: City,
+    size: Size,
+    calendar_months: list[list[Day]],
+    faults: Faults | None,
+    plans: dict[date, Planted],
+    rng: np.random.Generator,
 ) -> Iterator[tuple[Day, pl.DataFrame, pl.DataFrame]]:
     """Each day, with the sightings and the true journeys of the outings that begin on it."""
     population = Population(city, size.detections // _MONTHLY_DETECTIONS_PER_COMMUTER, size.decay, rng)
     end_s = calendar_months[-1][-1].end_s
 
-    def observe(stops: pl.DataFrame) -> tuple[int, pl.DataFrame, pl.DataFrame]:
+    def observe(stops: pl.DataFrame, day: Day, plan: Planted | None) -> tuple[int, pl.DataFrame, pl.DataFrame]:
+        if plan:
+            # The rows are counted before the planting, or later days would make up for it.
+            return observe(stops, day, None)[0], *observe(planted_stops(stops, day, plan, rng), day, None)[1:]
         visits = sensing.notice(stops, population.commuters, end_s, rng)
         seen = sensing.sightings(visits, rng)
         recorded = faults.corrupt(seen, visits) if faults else seen
@@ -162,14 +190,22 @@ def _simulate_days(
 
     for days in calendar_months:
         volume = _WEEKDAY_VOLUME[[day.local_date.weekday() for day in days]] * rng.lognormal(0, 0.04, len(days))
-        owed = 0.0
+        owed, plan = 0.0, plans.get(days[0].local_date)
         for day, share in zip(days, volume / volume.sum(), strict=True):
-            commuter_rows, commuters_seen, commutes = observe(population.commuter_stops(day))
+            commuter_rows, commuters_seen, commutes = observe(population.commuter_stops(day), day, plan)
             owed += share * size.detections - commuter_rows
             visitors = max(round(owed / _DETECTIONS_PER_VISITOR), 1)
-            visitor_rows, visitors_seen, visits = observe(population.visitor_stops(day, visitors))
+            visitor_rows, visitors_seen, visits = observe(population.visitor_stops(day, visitors), day, plan)
             owed -= visitor_rows
             yield day, pl.concat([commuters_seen, visitors_seen]), pl.concat([commutes, visits])
+
+
+def _write_plans(folder: Path, city: City, plans: dict[date, Planted]) -> None:
+    weather = pl.concat(weather_table(first, plan) for first, plan in plans.items())
+    in_utc = weather.with_columns(instants_of(weather["time"], TIMEZONE).alias("time")).unique("time", keep="last")
+    in_utc.sort("time").write_csv(folder / "data/weather.csv", datetime_format="%Y-%m-%dT%H:%M:%SZ")
+    happenings = (plan.happenings(first, city.sensors["sensor"]) for first, plan in plans.items())
+    pl.concat(happenings).write_csv(folder / "data/planted.csv")
 
 
 def _write_days(
@@ -195,7 +231,7 @@ def _write_days(
 def _as_text(seen: pl.DataFrame, city: City) -> pl.DataFrame:
     # Formatting is slow, and a busy day has many rows to each second.
     seconds = seen["seen_s"].unique(maintain_order=True)
-    times = pl.from_epoch(seconds).dt.convert_time_zone(TIMEZONE).dt.strftime("%Y-%m-%dT%H:%M:%S%:z")
+    times = _with_offsets(seconds)
     return pl.DataFrame(
         {
             "device": sensing.addresses(seen["identifier"].to_numpy()),
@@ -203,3 +239,9 @@ def _as_text(seen: pl.DataFrame, city: City) -> pl.DataFrame:
             "time": times.gather(seen["seen_s"].rle_id()),
         }
     )
+
+
+def _with_offsets(seconds: pl.Series) -> pl.Series:
+    local = local_times(pl.from_epoch(seconds), TIMEZONE)
+    hours_ahead = (local.dt.epoch("s") - seconds) // 3600
+    return local.dt.strftime("%Y-%m-%dT%H:%M:%S+0") + hours_ahead.cast(pl.String) + ":00"
