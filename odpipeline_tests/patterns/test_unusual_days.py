@@ -115,7 +115,7 @@ def test_a_holiday_is_unusual_only_if_unlike_both_kinds_of_day(town, pace, unusu
 
 def test_the_hour_that_the_clocks_skip_is_no_gap():
     times = pl.datetime_range(pl.datetime(2025, 3, 1), pl.datetime(2025, 3, 31), "1h", time_zone="UTC", eager=True)
-    counts = pl.DataFrame({"origin": "a", "destination": "b", "time": times[23:-2], "count": 5_000})
+    counts = pl.DataFrame({"origin": "a", "destination": "b", "time": times[23:-3], "count": 5_000})
     counts = counts.with_columns(count=pl.when(pl.col("time").dt.hour() < 4).then(50_000).otherwise("count"))
     assert set(odpipeline.usual_days(counts, "Europe/Madrid").daily_trips["data"]) == {"complete"}
 
