@@ -1,131 +1,138 @@
-"""The month in a few plain sentences."""
+"""The report's first screen: what a reader must know about the data, then the month in at most five sentences."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import polars as pl
 
-from odpipeline.reporting.flows import pair_totals
-from odpipeline.reporting.results import DROP_REASONS, Results, counted, month_name, percent
+from odpipeline.reporting.flows import ALL_DAY
+from odpipeline.reporting.phrases import (
+    amount,
+    counted,
+    day_runs,
+    listed,
+    long_day,
+    more_or_fewer,
+    percent,
+    roughly,
+)
+from odpipeline.reporting.results import Results
+from odpipeline.reporting.sections.changes import volume_change
+from odpipeline.reporting.sections.days import standing_out
+from odpipeline.reporting.sections.effects import IS_CLEAR, effect_sentence
+from odpipeline.reporting.sections.method import setting_text
+from odpipeline.reporting.sections.quality import loss_sentence
+from odpipeline.reporting.sections.rhythms import peak_sentence
 
-_NOTABLE_LOSS = 0.05
-_VERDICTS = {"stable": "holds up", "fragile": "depends on the random seed", "chance": "could be chance"}
+MOST_HEADLINES = 5
 
 
-class Finding(NamedTuple):
+class Headline(NamedTuple):
     section: str
-    headline: str
-    detail: str
+    sentence: str
 
 
-def findings(results: Results) -> list[Finding]:
-    each = (_flows, _families, _excluded, _decisions, _changes, _losses, _silence, _privacy)
-    return [finding for write in each if (finding := write(results))]
-
-
-def _flows(results: Results) -> Finding | None:
-    totals = pair_totals(results.flows)
-    if totals.is_empty():
-        return Finding("map", "No flow is busy enough to publish.", f"A flow needs at least {results.threshold}.")
-    origin, destination, trips = results.named(totals.sort("trips", descending=True, maintain_order=True).head(1)).row(
-        0
-    )
-    busiest = totals["trips"].top_k(10)
-    detail = f"It carried {counted(trips, 'trip')}."
-    if len(busiest) == 10:
-        detail += f" The ten busiest published flows carry {percent(int(busiest.sum()) / results.trips)} of all trips."
-    return Finding("map", f"The busiest flow runs from {origin} to {destination}.", detail)
-
-
-def _families(results: Results) -> Finding | None:
-    if results.families.is_empty():
-        return None
-    largest, clusters = results.families.row(0, named=True), results.suppression["clusters"]
-    return Finding(
-        "families",
-        f"Recurring patterns fall into {counted(results.families.height, 'family', 'families')}.",
-        f"They group {counted(clusters['published'] + clusters['withheld'], 'cluster')}. "
-        f"The largest is “{largest['name']}”, with {percent(largest['trips'] / results.trips)} of all trips.",
-    )
-
-
-def _excluded(results: Results) -> Finding:
-    cells, trips = (results.mask[f"excluded_share_of_{name}"] for name in ("cells", "trips"))
-    detail = f"The other {percent(trips)}, in {percent(cells)} of the cells, are on days too unusual to be clustered."
-    if trips > cells + 0.02:
-        detail += " Those are mostly the busier pairs, so the families under-represent them. The flows include them."
-    if not cells:
-        detail = "No cell was too unusual to be clustered."
-    return Finding("excluded", f"The families cover {percent(1 - trips)} of the trips.", detail)
-
-
-def _decisions(results: Results) -> Finding | None:
-    tested = results.decisions.filter(~pl.col("outcome").is_in(["baseline", "skipped"]))
-    skipped = results.decisions.filter(outcome="skipped")["candidate"].to_list()
-    accepted = tested.filter(outcome="accepted").select("candidate", "verdict").rows()
-    if tested.is_empty():
-        headline, sentences = "No variable was tested.", ["The clusters rest on the shape of each pair's day alone."]
-    elif accepted:
-        were = "was" if len(accepted) == 1 else "were"
-        headline = f"{len(accepted)} of {counted(tested.height, 'variable')} tested {were} accepted into the clusters."
-        judged = [f"{name.replace('_', ' ')} ({_VERDICTS.get(verdict, 'no evidence')})" for name, verdict in accepted]
-        sentences = [f"Accepted: {', '.join(judged)}."]
-    else:
-        headline = f"No variable was accepted, of {tested.height} tested."
-        sentences = ["The clusters rest on the shape of each pair's day alone."]
-    if skipped:
-        sentences.append(f"Skipped for lack of data: {', '.join(skipped).replace('_', ' ')}.")
-    return Finding("decisions", headline, " ".join(sentences))
-
-
-def _changes(results: Results) -> Finding | None:
-    if isinstance(changes := results.changes, str):
-        return None
-    persist, appear, vanish = (changes.families.filter(change=to).height for to in ("persists", "appears", "vanishes"))
-    detail = f"Of the families, {persist} carried over, {appear} appeared and {vanish} vanished."
-    was, now = (pl.col(name).eq_missing("accepted") for name in ("previous_outcome", "outcome"))
-    for words, turned in (("Newly accepted", now & ~was), ("No longer accepted", was & ~now)):
-        if names := ", ".join(changes.decisions.filter(turned)["candidate"]):
-            detail += f" {words}: {names.replace('_', ' ')}."
-    for flow in results.named(changes.flows.filter(pl.col("change") != 0).head(1)).iter_rows(named=True):
-        detail += " The flow that changed most is {origin} to {destination}, ".format_map(flow)
-        detail += "from {previous_trips:,} to {trips:,} trips.".format_map(flow)
-    growth = results.trips / changes.previous_trips - 1
-    than = f"{percent(abs(growth))} {'more' if growth > 0 else 'fewer'} trips than"
-    compared = than if abs(growth) >= 0.005 else "about as many trips as"
-    headline = f"There were {compared} in {month_name(changes.previous_month)}."
-    return Finding("changes", headline, detail)
-
-
-def _losses(results: Results) -> Finding | None:
-    """A repeat is no loss: its twin was kept."""
-    losses = results.dropped.filter(pl.col("reason") != "repeated").join(results.row_counts, on="stage")
-    notable = losses.select("stage", "reason", share=pl.col("rows") / pl.col("rows_in"))
-    notable = notable.filter(pl.col("share") >= _NOTABLE_LOSS).sort(-pl.col("share"), "reason")
-    of = {"detections": "raw rows", "transitions": "moves" if results.has_devices else "trip records"}
-    sentences = [
-        f"{DROP_REASONS.get(reason, reason)}: {percent(share)} of {of[stage]}."
-        for stage, reason, share in notable.rows()
+def notices(results: Results) -> list[str]:
+    trial = [f"This is a trial, not the month's published result. It was run with {setting_text(results.trial)}."]
+    return [
+        *(trial if results.trial else []),
+        *_gaps(results),
+        *(loss_sentence(results, stage) for stage in results.lossy_stages),
+        *results.warnings,
     ]
-    return Finding("funnel", "Part of the data could not be used.", " ".join(sentences)) if sentences else None
 
 
-def _silence(results: Results) -> Finding | None:
-    silent = results.silent_days
-    if silent.is_empty():
-        return None
-    return Finding(
-        "funnel",
-        f"{counted(silent['sensor'].n_unique(), 'sensor')} went silent.",
-        f"On {counted(silent.height, 'sensor-day')} a usually busy sensor recorded nothing, so its flows may be low.",
-    )
+def _gaps(results: Results) -> Iterator[str]:
+    days = results.days
+    missing, partial = (days.filter(data=state)["day"] for state in ("missing", "partial"))
+    if missing.len():
+        yield (
+            f"There is no data for {missing.len()} of the month's {days.height} days ({day_runs(missing)}). "
+            f"Totals and averages cover the other {days.height - missing.len()}."
+        )
+    if partial.len():
+        yield f"Some hours have no data on {day_runs(partial)}."
+    silent = results.gaps.filter(pl.col("gap").is_in(["outage", "stopped"]))["sensor"].drop_nulls().unique()
+    if silent.len():
+        names = listed(sorted(map(results.name, silent)), 3)
+        yield f"{counted(silent.len(), 'place')} recorded nothing on days when many trips were expected: {names}."
 
 
-def _privacy(results: Results) -> Finding:
-    withheld = results.suppression["pairs"]["withheld_trips"]
-    return Finding(
-        "privacy",
-        f"Flows with {percent(withheld / results.trips)} of the trips are withheld for privacy."
-        if withheld
-        else "No pair's total had to be withheld for privacy.",
-        f"No flow, cell or profile here comes from fewer than {results.threshold}.",
-    )
+def headlines(results: Results) -> list[Headline]:
+    """The first five that the month has something to say about."""
+    candidates = [
+        Headline("days", _volume(results)),
+        Headline("changes", volume_change(results)),
+        Headline("days", _lasting_change(results)),
+        Headline("days", _most_unusual_day(results)),
+        Headline("flows", busiest_flow(results)),
+        Headline("effects", _clearest_effect(results)),
+        Headline("hours", peak_sentence(results, "working")),
+        Headline("families", _largest_family(results)),
+        Headline("places", _busiest_place(results)),
+    ]
+    return [headline for headline in candidates if headline.sentence][:MOST_HEADLINES]
+
+
+def _volume(results: Results) -> str:
+    days = results.days.filter(pl.col("data") != "missing")
+    total = f"{counted(results.trips, 'trip was', 'trips were')} recorded on {counted(days.height, 'day')}"
+    working, rest = (days.filter(data="complete", kind=kind)["trips"] for kind in ("working", "rest"))
+    if any(trips.is_empty() or trips.has_nulls() for trips in (working, rest)):
+        return f"{total}."
+    working_day, rest_day = (roughly(trips.sum() / trips.len()) for trips in (working, rest))
+    return f"{total}: about {working_day} on a working day and {rest_day} on a weekend day or holiday."
+
+
+def _lasting_change(results: Results) -> str:
+    for change in results.lasting_changes.filter(scope="city").head(1).iter_rows(named=True):
+        return f"From {long_day(change['day'])} on, there were {more_or_fewer(change['change_pct'])} trips than before."
+    opened = results.gaps.filter(gap="not_started").drop_nulls("sensor").group_by("last_day").len()
+    for last_day, places in opened.filter(pl.col("len") > 2).sort("len", "last_day").tail(1).iter_rows():
+        first_day = results.days.filter(pl.col("day") > last_day, pl.col("data") != "missing")["day"][0]
+        return f"{places:,} places had their first trips of the month on {long_day(first_day)}."
+    return ""
+
+
+def _most_unusual_day(results: Results) -> str:
+    unusual = results.unusual_days.filter(scope="city")
+    for row in unusual.join(results.days.select("day", "holiday"), on="day", maintain_order="left").to_dicts():
+        when, trips, expected = standing_out(row)
+        if trips is None or not expected:
+            continue
+        day = long_day(row["day"]) + (f" ({row['holiday']})" if row["holiday"] else "")
+        which = "The one unusual day" if unusual.height == 1 else f"Of {unusual.height} unusual days, the furthest out"
+        had = f"{amount(trips)} trips{f' in {when}' if when else ''}"
+        return f"{which} was {day}, with {had}, {more_or_fewer(100 * (trips / expected - 1))} than expected."
+    return ""
+
+
+def busiest_flow(results: Results) -> str:
+    for flow in results.flows.filter(period=ALL_DAY).head(1).iter_rows(named=True):
+        return f"The busiest flow was {results.route(flow)}, with {counted(flow['trips'], 'trip')}."
+    return ""
+
+
+def _clearest_effect(results: Results) -> str:
+    """Of the user's own variables, such as the weather. That long trips are rarer, or nights quieter, is no news."""
+    clear = results.effects.filter(IS_CLEAR, pl.col("candidate").is_in(results.own_variables))
+    clarity = pl.col("change_pct").abs() / (pl.col("high_pct") - pl.col("low_pct"))
+    return next(map(effect_sentence, clear.sort(-clarity, maintain_order=True).iter_rows(named=True)), "")
+
+
+def _largest_family(results: Results) -> str:
+    if results.recurrence["families"]["verdict"] != "recur" or results.families.height < 2:
+        return ""
+    for family in results.families.head(1).drop_nulls(["name", "share"]).iter_rows(named=True):
+        return (
+            f"Flows follow {results.families.height} daily rhythms; the most travelled, "
+            f"“{family['name']}”, carries {percent(family['share'])} of all trips."
+        )
+    return ""
+
+
+def _busiest_place(results: Results) -> str:
+    for place in results.places.filter(rank=1).drop_nulls(["trips_out", "trips_in"]).iter_rows(named=True):
+        out, back = amount(place["trips_out"]), amount(place["trips_in"])
+        return f"The busiest place was {place['name']}, with about {out} departures and {back} arrivals."
+    return ""

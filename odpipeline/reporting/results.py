@@ -1,24 +1,10 @@
-"""Everything that a month's report is made from."""
+"""Everything that the reports are made from."""
 
 from dataclasses import dataclass
-from datetime import date
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import polars as pl
-
-from odpipeline.reporting.disclosure import rounding_step
-
-DROP_REASONS = {
-    "unreadable": "Unreadable",
-    "unknown_sensor": "At a sensor that is not in the sensor table",
-    "randomised_address": "From a randomised address",
-    "repeated": "Repeats of another row",
-    "shared_identifier": "By an identifier that many devices share",
-    "impossible_speed": "Impossibly fast",
-    "flicker": "Flicker between overlapping sensors",
-    "no_direction": "The same place or time at both ends",
-    "too_long": "Longer than the time limit",
-}
 
 
 class Study(NamedTuple):
@@ -28,74 +14,119 @@ class Study(NamedTuple):
 
 
 class Changes(NamedTuple):
-    previous_month: str
-    previous_trips: int
+    summary: dict[str, Any]
     families: pl.DataFrame
     flows: pl.DataFrame
     decisions: pl.DataFrame
 
 
-@dataclass(frozen=True)
-class Results:
-    """Counts in `families`, `clusters` and `suppression` are already rounded, and withheld rows are gone."""
+class Ground(NamedTuple):
+    """What the map draws under the flows. Each row of both has lists `lon` and `lat`."""
 
-    month: str
-    timezone: str
-    is_simulated: bool
-    has_devices: bool
-    min_devices: int
-    periods: list[str]
-    distances: str
-    sensors: pl.DataFrame
-    row_counts: pl.DataFrame
-    dropped: pl.DataFrame
-    silent_days: pl.DataFrame
-    trips: int
-    cells: int
+    zones: pl.DataFrame
+    roads: pl.DataFrame
+
+
+class Method(NamedTuple):
+    """The audit trail of the clustering."""
+
     mask: dict[str, Any]
     decisions: pl.DataFrame
-    exclusion: pl.DataFrame
-    flows: pl.DataFrame
-    families: pl.DataFrame
     clusters: pl.DataFrame
-    suppression: dict[str, dict[str, int]]
-    changes: Changes | str
-    """Or else why there is no comparison."""
+    exclusion: pl.DataFrame
     handoff: pl.DataFrame
     discovery: pl.DataFrame
     costs: pl.DataFrame
     studies: list[Study]
-    settings: dict[str, Any]
 
-    @property
-    def step(self) -> int:
-        return rounding_step(self.min_devices)
+
+@dataclass(frozen=True)
+class Results:
+    """Every count in it is the whole month's, or has passed disclosure control. A null count is withheld."""
+
+    month: str
+    title: str
+    timezone: str
+    source_kind: str
+    is_simulated: bool
+    trial: dict[str, Any]
+    settings: dict[str, Any]
+    own_variables: list[str]
+    lossy_stages: list[str]
+    """Those that left out a large share of their rows."""
+    warnings: list[str]
+    """What the other checks on the data found."""
+    min_devices: int
+    counts_devices: bool
+    trips: float
+    cells: int
+    row_counts: pl.DataFrame
+    dropped: pl.DataFrame
+    days: pl.DataFrame
+    unusual_days: pl.DataFrame
+    lasting_changes: pl.DataFrame
+    gaps: pl.DataFrame
+    hours: pl.DataFrame
+    places: pl.DataFrame
+    """Those with trips, the busiest first, each under a name of its own."""
+    periods: list[str]
+    flows: pl.DataFrame
+    """A row for each pair and period, with its family, the busiest first."""
+    families: pl.DataFrame
+    effects: pl.DataFrame
+    recurrence: dict[str, dict[str, Any]]
+    suppression: dict[str, dict[str, Any]]
+    changes: Changes
+    ground: Ground
+    method: Method
 
     @property
     def threshold(self) -> str:
-        return f"{self.min_devices:,} {'distinct devices' if self.has_devices else 'trips'}"
+        return f"{self.min_devices:,} {'devices' if self.counts_devices else 'trips'}"
 
-    def about(self, rounded_count: int) -> str:
-        """The least rounded count stands for everything below it too."""
-        is_least = self.step > 1 and rounded_count == self.step
-        return f"under {self.step + (self.step + 1) // 2:,}" if is_least else f"{rounded_count:,}"
+    @property
+    def too_few(self) -> str:
+        """What is said of a count that is known to be under the threshold."""
+        return f"under {self.min_devices:,}{' devices' if self.counts_devices else ''}"
 
-    def named(self, flows: pl.DataFrame) -> pl.DataFrame:
-        names = pl.col("origin", "destination").replace_strict(
-            self.sensors["sensor"], self.sensors["name"], return_dtype=pl.String
-        )
-        return flows.with_columns(names)
+    @cached_property
+    def has_map(self) -> bool:
+        """Whether most places have coordinates."""
+        return 2 * self.places["lat"].count() > self.places.height
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        return dict(self.places.select("sensor", "name").iter_rows())
+
+    def name(self, sensor: str) -> str:
+        return self._names.get(sensor, sensor)
+
+    def subject(self, row: dict[str, Any]) -> str:
+        """The pair or the place that a row is about."""
+        if row.get("origin") is not None:
+            return f"{self.name(row['origin'])} → {self.name(row['destination'])}"
+        return "All trips" if row["sensor"] is None else self.name(row["sensor"])
+
+    def route(self, row: dict[str, Any]) -> str:
+        """A pair, in the middle of a sentence."""
+        origin, destination = self.name(row["origin"]), self.name(row["destination"])
+        return f"from {origin} back to itself" if origin == destination else f"from {origin} to {destination}"
 
 
-def month_name(key: str) -> str:
-    return f"{date.fromisoformat(f'{key}-01'):%B %Y}"
+class MonthSummary(NamedTuple):
+    """What the index says of a month."""
 
+    month: str
+    trips: float
+    days_with_data: int
+    faulty_share: float | None
+    families: list[dict[str, Any]]
+    recurrence: dict[str, str]
+    headlines: list[str]
+    notices: list[str]
+    has_report: bool
+    has_exports: bool
 
-def percent(share: float | None) -> str:
-    if share is None:
-        return "n/a"
-    return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
-
-
-def counted(number: int, singular: str, plural: str = "") -> str:
-    return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
+    @property
+    def trips_per_day(self) -> float:
+        return self.trips / self.days_with_data

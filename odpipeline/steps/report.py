@@ -1,6 +1,6 @@
 """The step that writes a month's report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import PurePath
 from typing import Any
@@ -8,85 +8,154 @@ from typing import Any
 import polars as pl
 
 from odpipeline.engine.context import StepContext
+from odpipeline.engine.result import Result
 from odpipeline.engine.step import Consulted, Step
-from odpipeline.feedback.markdown import escaped
-from odpipeline.reporting.cell_facts import period_names
-from odpipeline.reporting.disclosure import rounded
-from odpipeline.reporting.findings import findings
-from odpipeline.reporting.results import Changes, Results, Study
+from odpipeline.reporting.clusters import for_publication
+from odpipeline.reporting.flows import period_names
+from odpipeline.reporting.results import Changes, Ground, Method, Results, Study
 from odpipeline.reporting.suppression import stated
+from odpipeline.reporting.travel import ENDS
 from odpipeline.settings.model import Settings
-from odpipeline.steps.cluster_profiles import PROFILES, RESULTS_GROUP
 from odpipeline.steps.decision_record import DECISIONS
 from odpipeline.steps.epochs import chain_of, epoch_name
 from odpipeline.steps.month_comparison import COMPARISON, COMPARISON_TABLES, judged_decisions
-from odpipeline.warehouse.tables import mobility, profiles
+from odpipeline.steps.published_flows import RESULTS_GROUP
+from odpipeline.steps.shared.stored_travel import FLOWS, PROFILES
+from odpipeline.warehouse.tables import mobility, patterns, profiles
 from odpipeline.warehouse.tables.enrichment import EPOCH_COSTS
 from odpipeline.warehouse.tables.evidence import DISCOVERY_COMPARISON, HANDOFF
+from odpipeline.warehouse.tables.roads import ROAD_LINES
 
-_MOVEMENT = ("sensors", "detections", "transitions", "od_tensor")
+REPORT = "report"
+_CITY = ("sensors", "detections", "transitions", "od_tensor", "health", "usual_days", "effects", FLOWS, COMPARISON)
+_METHOD = ("hdbscan_mask", "recurrence", DECISIONS, "handoff", "evidence", PROFILES)
+# The report tells of gaps and losses in its own words, since those checks name files and settings.
+_CHECKS_QUOTED = ("no_faulty_sensor", "no_double_counting", "usual_volume")
 
 
 def report_step(settings: Settings, earlier: Sequence[Step]) -> Step:
     """It shows the settings that the earlier steps depend on, and so none about brokers, schedules or clusters."""
     studies = [step for step in earlier if step.on_demand]
-    chain = map(epoch_name, chain_of(settings))
     return Step(
-        "report",
+        REPORT,
         RESULTS_GROUP,
-        "data/reports/MONTH.html: the month's findings, in one file that works offline.",
+        "data/reports/MONTH.html: where people went, when, and what changed, in one file that works offline.",
         partial(_report, studies),
         [],
-        reads=[*_MOVEMENT, "hdbscan_mask", *chain, DECISIONS, "handoff", "evidence", PROFILES, COMPARISON],
+        reads=[*_CITY, *(["routes"] if settings.routes else []), *_METHOD, *map(epoch_name, chain_of(settings))],
         consults=[Consulted(step.name) for step in studies],
-        settings=sorted({key for step in earlier if not step.on_demand for key in step.settings}),
+        settings=sorted({"title", *(key for step in earlier if not step.on_demand for key in step.settings)}),
+        revision=2,
     )
 
 
 def _report(studies: Sequence[Step], context: StepContext) -> None:
-    # Matplotlib and Jinja are slow to import, and a run with nothing to do needs neither.
+    # Jinja is slow to import, and a run with nothing to do does not need it.
+    from odpipeline.reporting.findings import headlines, notices
     from odpipeline.reporting.page import render
-    from odpipeline.reporting.previews import chart_previews
+    from odpipeline.reporting.previews import previews
 
     results, name = _results(context, studies), f"reports/{context.month.key}.html"
     size = context.deliverable(name).write_bytes(render(results).encode())
     context.note(file=f"data/{name}", megabytes=round(size / 1e6, 1))
-    context.previews["findings"] = "\n".join(
-        f"- **{escaped(finding.headline)}** {escaped(finding.detail)}" for finding in findings(results)
-    )
-    context.previews |= chart_previews(results)
+    context.note(notices=notices(results), headlines=[headline.sentence for headline in headlines(results)])
+    context.previews |= previews(results)
 
 
 def _results(context: StepContext, studies: Sequence[Step]) -> Results:
     from odpipeline.simulation.workspace import is_simulated
 
     settings, upstream, min_devices = context.settings, context.upstream, context.settings.privacy.min_devices
-    profiled, counting = upstream[PROFILES], [upstream["detections"], upstream["transitions"]]
-    sensor_days, flows = upstream["detections"].read(mobility.SENSOR_DAYS), profiled.read(profiles.PUBLISHED_FLOWS)
-    # A destination may have been reached only after the month's end.
-    in_use = pl.col("sensor").is_in(pl.concat([sensor_days["sensor"], flows["destination"]]).implode())
+    published, usual, counting = (
+        upstream[FLOWS],
+        upstream["usual_days"],
+        [upstream["detections"], upstream["transitions"]],
+    )
+    calendar = usual.read(patterns.DAILY_TRIPS, "day", "kind", "holiday", "data")
+    summary, *changes = map(upstream[COMPARISON].read, COMPARISON_TABLES)
     return Results(
         month=context.month.key,
+        title=settings.title,
         timezone=settings.timezone,
+        source_kind=settings.source.kind,
         is_simulated=is_simulated(context.workspace.root),
-        has_devices=settings.source.kind == "detections",
+        trial=_without_folders(context.workspace.trial),
+        settings=_without_folders(
+            settings.values(context.step.settings) | {"transitions.max_minutes": settings.max_minutes}
+        ),
+        own_variables=list(settings.variables),
+        lossy_stages=[step.manifest.step for step in counting if _has_failed(step, "few_rows_lost")],
+        warnings=[
+            step.manifest.findings[name].description
+            for step in (*counting, upstream["health"])
+            for name in _CHECKS_QUOTED
+            if _has_failed(step, name)
+        ],
         min_devices=min_devices,
-        periods=period_names(settings.enrichment.day_period_starts),
-        distances=profiled.facts["distances"],
-        sensors=upstream["sensors"].read(mobility.SENSORS).filter(in_use),
-        row_counts=pl.concat(stage.read(mobility.ROW_COUNTS) for stage in counting),
-        dropped=pl.concat(stage.read(mobility.DROPPED) for stage in counting),
-        silent_days=sensor_days.filter("silent"),
-        trips=upstream["od_tensor"].facts["trips"],
+        counts_devices=published.facts["counts_devices"],
+        trips=published.facts["trips"],
         cells=upstream["od_tensor"].facts["cells"],
+        row_counts=pl.concat(step.read(mobility.ROW_COUNTS) for step in counting),
+        dropped=pl.concat(step.read(mobility.DROPPED) for step in counting),
+        days=calendar.join(published.read(profiles.PUBLISHED_DAYS, "day", "trips", "expected"), on="day").sort("day"),
+        unusual_days=published.read(profiles.PUBLISHED_UNUSUAL_DAYS),
+        lasting_changes=published.read(profiles.PUBLISHED_LASTING_CHANGES),
+        gaps=usual.read(patterns.SERVICE_GAPS),
+        hours=published.read(profiles.PUBLISHED_HOURS),
+        places=_places(upstream),
+        periods=period_names(settings.enrichment.day_period_starts),
+        flows=_flows(published.read(profiles.PUBLISHED_FLOWS)),
+        families=published.read(profiles.PUBLISHED_FAMILIES),
+        effects=upstream["effects"].read(patterns.EFFECTS),
+        recurrence=upstream["recurrence"].read(patterns.RECURRENCE).rows_by_key("of", named=True, unique=True),
+        suppression=stated(published.read(profiles.SUPPRESSION), min_devices),
+        changes=Changes(summary.row(0, named=True), *changes),
+        ground=Ground(
+            upstream["sensors"].read(mobility.ZONE_OUTLINES),
+            upstream["routes"].read(ROAD_LINES) if settings.routes else ROAD_LINES.from_rows([]),
+        ),
+        method=_method(context, studies),
+    )
+
+
+def _has_failed(step: Result, check: str) -> bool:
+    return check in step.manifest.findings and not step.manifest.findings[check].passed
+
+
+def _places(upstream: Mapping[str, Result]) -> pl.DataFrame:
+    pairs = upstream["usual_days"].read(patterns.PAIR_FAMILIES, *ENDS)
+    has_trips = pl.col("sensor").is_in(pl.concat(pairs.get_columns()).unique().implode())
+    own_name = pl.when(pl.col("name").is_duplicated()).then(pl.format("{} ({})", "name", "sensor")).otherwise("name")
+    return (
+        upstream["sensors"]
+        .read(mobility.SENSORS)
+        .filter(has_trips)
+        .with_columns(name=own_name)
+        .join(upstream[FLOWS].read(profiles.PUBLISHED_PLACES), on="sensor", how="left")
+        .sort("rank", -pl.sum_horizontal("trips_out", "trips_in"), "name", nulls_last=True)
+    )
+
+
+def _flows(published: pl.DataFrame) -> pl.DataFrame:
+    """A row for each pair and period, with its family. Ranks settle the order where rounding has made counts equal."""
+    of_families = published.drop_nulls("family").select(*ENDS, "period", "family", rank_in_family="rank")
+    return (
+        published.filter(pl.col("family").is_null())
+        .drop("family")
+        .join(of_families, on=[*ENDS, "period"], how="left")
+        .sort(-pl.col("trips"), "rank", "rank_in_family", *ENDS, "period", nulls_last=True)
+        .select(*ENDS, "period", "family", "trips")
+    )
+
+
+def _method(context: StepContext, studies: Sequence[Step]) -> Method:
+    settings, upstream = context.settings, context.upstream
+    clusters = for_publication(upstream[PROFILES].read(profiles.CLUSTER_PROFILES), settings.privacy.min_devices)
+    return Method(
         mask=upstream["hdbscan_mask"].facts,
         decisions=judged_decisions(upstream[DECISIONS], upstream["evidence"]),
-        exclusion=profiled.read(profiles.EXCLUSION_SHARES),
-        flows=flows,
-        families=_publishable(profiled.read(profiles.CLUSTER_FAMILIES), min_devices),
-        clusters=_publishable(profiled.read(profiles.CLUSTER_PROFILES), min_devices),
-        suppression=stated(profiled.read(profiles.SUPPRESSION), min_devices),
-        changes=_changes(context),
+        clusters=clusters,
+        exclusion=upstream[PROFILES].read(profiles.EXCLUSION_SHARES),
         handoff=upstream["handoff"].read(HANDOFF),
         discovery=upstream["hdbscan_mask"].read(DISCOVERY_COMPARISON),
         costs=pl.concat(upstream[epoch_name(name)].read(EPOCH_COSTS) for name in chain_of(settings)),
@@ -95,33 +164,10 @@ def _results(context: StepContext, studies: Sequence[Step]) -> Results:
             for step in studies
             if (result := context.consulted.get(Consulted(step.name)))
         ],
-        settings=_without_folders(
-            settings.values(context.step.settings) | {"transitions.max_minutes": settings.max_minutes}
-        ),
     )
 
 
-def _publishable(rows: pl.DataFrame, min_devices: int) -> pl.DataFrame:
-    return (
-        rows.filter("published")
-        .drop("published", "devices", "conditions", "prototype_cell_id")
-        .with_columns(
-            rounded(pl.col("cells", "trips"), min_devices),
-            pl.col("precision", "recall").round(2),
-            pl.col("pair_day_trips").round().cast(pl.Int64),
-            minutes=(pl.col("duration_s") / 60).round().cast(pl.Int64),
-            km=(pl.col("distance_m") / 1000).round(1),
-        )
-        .drop("duration_s", "distance_m")
-    )
-
-
-def _changes(context: StepContext) -> Changes | str:
-    summary, *changes = map(context.upstream[COMPARISON].read, COMPARISON_TABLES)
-    return summary["not_compared"][0] or Changes(summary["previous_month"][0], summary["previous_trips"][0], *changes)
-
-
-def _without_folders(settings: dict[str, Any]) -> dict[str, Any]:
+def _without_folders(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The report gets published, and folders can name people and servers."""
     return {
         key: PurePath(value).name if key.endswith((".path", ".network")) else value

@@ -1,14 +1,12 @@
+// Helpers shared by the scripts. Users' text only ever becomes a text node.
 "use strict";
 
 const byId = (id) => document.getElementById(id);
-const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
-const number = (value) => value.toLocaleString("en");
-const percent = (share) => (share === null ? "n/a" : share > 0 && share < 0.005 ? "<1%" : `${Math.round(100 * share)}%`);
-const about = (data, count) => (count === data.step ? data.least : number(count));
-const shortened = (text, most) => ([...text].length > most ? `${[...text].slice(0, most - 1).join("")}…` : text);
-
-// Plotly reads tags in its labels, so names are escaped for it. Elsewhere they only ever become text nodes.
-const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+const number = (value) => value.toLocaleString("en", { maximumFractionDigits: 0 });
+const shortened = (text, most) => ([...text].length > most ? `${[...text].slice(0, most - 1).join("").trimEnd()}…` : text);
+const folded = (text) => text.normalize("NFD").replace(/\p{Diacritic}/gu, "").toLowerCase();
+const hasWords = (text, query) => folded(query).split(/\s+/).every((word) => text.includes(word));
+const pen = document.createElement("canvas").getContext("2d");
 
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -16,24 +14,38 @@ function element(tag, properties, ...children) {
   return made;
 }
 
-function plot(id, traces, layout, config = {}) {
-  const shared = {
-    font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: colour("ink") },
-    showlegend: false,
-    dragmode: false,
-    hovermode: "closest",
-    hoverlabel: { bgcolor: "#fff", bordercolor: colour("line"), font: { color: colour("ink") } },
-  };
-  byId(id).style.height = `${layout.height}px`;
-  return Plotly.react(id, traces, { ...shared, ...layout }, { responsive: true, displayModeBar: false, ...config });
+function shape(tag, attributes, ...children) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.append(...children);
+  return made;
 }
 
-// The F1 score of a rule, or -1 where it had no held-out cells.
-function fitOf(precision, recall) {
-  return Number.isFinite(precision) ? (2 * precision * recall) / (precision + recall || 1) : -1;
+const button = (label, onclick, properties = {}) => element("button", { type: "button", onclick, ...properties }, label);
+
+function textWidth(text, size) {
+  pen.font = `${size}px ${getComputedStyle(document.body).fontFamily}`;
+  return pen.measureText(text).width;
 }
 
-function fitTag(fit) {
-  const [words, look] = fit >= 0.7 ? ["good fit", "good"] : fit >= 0.5 ? ["fair fit", ""] : [fit < 0 ? "untested" : "poor fit", "warn"];
-  return element("span", { className: `tag ${look}` }, words);
+// The data is stored by column, which compresses better.
+function rowsOf(columns) {
+  const names = Object.keys(columns);
+  return columns[names[0]].map((_, row) => Object.fromEntries(names.map((name) => [name, columns[name][row]])));
+}
+
+// Paper has a width of its own, of which a resize observer is not told.
+function whenResized(frame, draw) {
+  new ResizeObserver(() => draw()).observe(frame);
+  matchMedia("print").addEventListener("change", () => draw());
+}
+
+// A table row with a bar under its label, as long as its share of the busiest row's trips.
+function rankedRow(label, trips, most) {
+  const bar = element("span", { className: "bar", style: `width: ${(100 * trips) / most}%` });
+  return element("tr", {}, element("td", {}, ...label, bar), element("td", { className: "n" }, number(trips)));
+}
+
+function noticeRow(text) {
+  return element("tr", {}, element("td", { className: "note", colSpan: 2 }, text));
 }
