@@ -1,6 +1,6 @@
 """Brings months up to date. Dagster is imported only if something is stale."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import cache
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from odpipeline.cli import results
 from odpipeline.cli.console import err, out, print_error, printable, showing_progress
+from odpipeline.defs import unfinished
 from odpipeline.engine import publishing, raw_rows, status
 from odpipeline.engine.failures import storage_faults_explained
 from odpipeline.engine.kept_days import day_ranges
@@ -33,18 +34,31 @@ def run_months(workspace: Workspace, keys: Sequence[str], targets: Sequence[str]
             launcher()  # opening it closes the runs that were killed
         publishing.refresh_catalogue(workspace)
         months = named_months(workspace, keys) or _every_month(workspace)
-        with publishing.publishing_many(workspace, months):
-            for month in months:
+        with publishing.publishing_many(workspace):
+            for month in _with_followers(workspace, months) if keys and not targets else months:
                 try:
-                    _run_month(workspace, month, wanted, launcher, force=force, is_whole=not targets)
+                    _run_month(
+                        workspace, month, wanted, launcher, force=force and month in months, is_whole=not targets
+                    )
                 except PipelineError as error:
                     errors.append(str(error) if month.key in str(error) else f"{month.key}: {error}")
                     print_error(errors[-1])
-        for file in [] if keys else workspace.raw_index.files():
-            if file.fault and not any(f"{file.name}: {file.fault}" in error for error in errors):
-                errors.append(f"{file.name}: {file.fault}")
-                print_error(errors[-1])
+        for fault in (f"{file.name}: {file.fault}" for file in raw_rows.faulty_files(workspace)):
+            if any(fault in error for error in errors):
+                continue
+            if keys:
+                err.print(printable(f"Warning: {fault}"), style="yellow")
+            else:
+                errors.append(fault)
+                print_error(fault)
     return not errors
+
+
+def _with_followers(workspace: Workspace, months: Sequence[Month]) -> Iterator[Month]:
+    """The months in order, with each later one that has fallen behind only because it is compared with them."""
+    for month in sorted({*months, *(month for month in status.months_to_show(workspace) if month > months[0])}):
+        if month in months or status.waits_only_on_earlier_months(workspace, month):
+            yield month
 
 
 def _launcher_on_demand(workspace: Workspace, opened: ExitStack) -> Callable[[], Launcher]:
@@ -71,8 +85,8 @@ def _run_month(
         status.refuse_what_cannot_run(state)
         stale = state.plan(steps)
         err.print(printable(f"{month.key}: {_situation(state, stale)}"), style="bold")
-        if stale:
-            launcher().materialise(month, list(stale), force=force)
+        if stale or (is_whole and unfinished.marker(workspace, month).exists()):
+            launcher().materialise(month, list(stale), force=force, publish=is_whole)
         publishing.publish(workspace, month, force=force)
         _print_failed_checks(workspace, month)
         if stale:
@@ -118,9 +132,11 @@ def named_months(workspace: Workspace, keys: Sequence[str]) -> list[Month]:
 
 def _every_month(workspace: Workspace) -> list[Month]:
     months = status.months_to_show(workspace)
+    for notice in raw_rows.notices(workspace):
+        err.print(printable(notice), style="yellow")
     for month in sorted(set(raw_rows.months_with_data(workspace)) - set(months)):
         if month.end > datetime.now(UTC):
             err.print(f"{month.key}: not over yet. To run it as it stands, use --month {month.key}.")
-    if not months and not any(file.fault for file in workspace.raw_index.files()):
+    if not months and not raw_rows.faulty_files(workspace):
         raise PipelineError(f"There is no month to run: {raw_rows.no_rows_explained(workspace)}")
     return months

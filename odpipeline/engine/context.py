@@ -4,13 +4,11 @@ import shutil
 from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
-import duckdb
 import polars as pl
 
 from odpipeline.engine.result import Result
@@ -20,7 +18,6 @@ from odpipeline.feedback.progress import log
 from odpipeline.spacetime.months import Month
 from odpipeline.warehouse import durable
 from odpipeline.warehouse.manifest import CheckResult, Inputs, Manifest, StoredFile, fingerprint
-from odpipeline.warehouse.sql import spilling_database
 from odpipeline.warehouse.store import MonthStore, write_parquet
 from odpipeline.warehouse.table import Table
 from odpipeline.warehouse.validation import CheckFailedError, validated
@@ -82,10 +79,6 @@ class _Output:
 
     def rows_written(self, table: Table) -> int:
         return sum(rows for owner, rows in self._parts.values() if owner == table.name)
-
-    def database(self) -> AbstractContextManager[duckdb.DuckDBPyConnection]:
-        """For sorts that may not fit in memory."""
-        return spilling_database(self.workspace.scratch.folder(), self.settings.compute.ingest_memory_gb)
 
     def deliverable(self, name: str) -> Path:
         """Where to write a file that people should find at data/<name>."""

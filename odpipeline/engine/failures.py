@@ -60,6 +60,4 @@ def storage_faults_explained(workspace: Workspace) -> Iterator[None]:
             raise PipelineError(
                 f"{where}: {cause}. Earlier results are as they were. Mend that, and run again."
             ) from None
-        if isinstance(error, duckdb.OutOfMemoryException):
-            raise PipelineError("Ingest ran out of memory. Raise ingest_memory_gb under [compute].") from None
         raise

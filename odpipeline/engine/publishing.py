@@ -1,7 +1,7 @@
 """Shows people one generation of each month: in the catalogue, and as reports and exports."""
 
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -37,7 +37,7 @@ def publish(workspace: Workspace, month: Month, *, finished: bool = True, force:
 
 
 @contextmanager
-def publishing_many(workspace: Workspace, months: Iterable[Month]) -> Iterator[None]:
+def publishing_many(workspace: Workspace) -> Iterator[None]:
     """Rebuilds the catalogue and the products once, after all the months that the block publishes."""
     workspace.is_publishing_many = True
     try:
@@ -45,7 +45,7 @@ def publishing_many(workspace: Workspace, months: Iterable[Month]) -> Iterator[N
     finally:
         workspace.is_publishing_many = False
         refresh_all_months(workspace)
-        for month in months:
+        for month in workspace.stored_months():
             with suppress(Timeout), workspace.lock(month.key).acquire(blocking=False):
                 remove_replaced(workspace, workspace.store(month))
 

@@ -39,10 +39,6 @@ def is_finished(workspace: Workspace, month: Month) -> bool:
     return set(monthly(workspace.steps)) <= set(workspace.store(month).published())
 
 
-def purge(workspace: Workspace, month: Month) -> None:
-    purge_months(workspace, [month])
-
-
 def purge_months(workspace: Workspace, months: Sequence[Month]) -> None:
     """Records first and deletes last, so that an interrupted purge is finished by the next."""
     stores = [workspace.store(month) for month in months]

@@ -12,6 +12,7 @@ from odpipeline.engine.workspace import Workspace
 from odpipeline.spacetime.months import Month
 from odpipeline.warehouse.manifest import Inputs, Manifest, differences, fingerprint
 
+FOLLOWS = "it follows "
 KEPT_DAYS = "_kept"
 _FILES_NAMED = 3
 
@@ -85,7 +86,10 @@ class MonthState:
             return ["it has not been computed"]
         if not self.store.is_whole(manifest):
             return ["a stored file is missing or damaged"]
-        recorded, now = manifest.inputs.flat(), self.inputs(step).flat()
+        inputs = self.inputs(step)
+        if inputs == manifest.inputs and has_every_table(manifest, step):
+            return []
+        recorded, now = manifest.inputs.flat(), inputs.flat()
         if step.reads_raw and not self.kept and not self.raw_rows_changed:
             # A neighbouring month's file may go: the few rows that it lent are already stored.
             gone = {f"file {name}" for name in self._gone_files}
@@ -99,7 +103,7 @@ class MonthState:
             same_month = [
                 wanted.step for wanted in step.consults if not wanted.months_back and wanted.step in self.coherent
             ]
-            after = [f"it follows {name}" for name in [*step.reads, *same_month] if name in stale]
+            after = [FOLLOWS + name for name in [*step.reads, *same_month] if name in stale]
             forced = ["it was forced"] if self.force else []
             if not self.is_frozen(step) and (reasons := forced or after[-1:] or self.why_stale(step)):
                 stale[step.name] = reasons
@@ -203,16 +207,16 @@ class MonthState:
         """The files behind the stored rows whose contents are no longer there, under any name."""
         absent = set(self._recorded_files.values()) - set(self._raw_digests.values())
         if absent:
-            absent -= {file.digest for file in self.workspace.raw_index.files()}
+            absent -= self.workspace.raw_index.held(absent)
         return [name for name, digest in self._recorded_files.items() if digest in absent]
 
     @cached_property
     def _gone_files(self) -> list[str]:
-        return [name for name in self._absent_files if name not in self.workspace.raw_index.paths]
+        return sorted(set(self._absent_files) - set(self._changed_files))
 
     @cached_property
     def _changed_files(self) -> list[str]:
-        return [name for name in self._absent_files if name in self.workspace.raw_index.paths]
+        return sorted(self.workspace.raw_index.present(self._absent_files)) if self._absent_files else []
 
     def _other_files(self, step: Step) -> dict[str, str]:
         return {name: digest for pattern in step.paths for name, digest in self.workspace.digests(pattern).items()}

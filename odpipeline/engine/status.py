@@ -8,9 +8,10 @@ from odpipeline.engine.failures import last_failure
 from odpipeline.engine.products import stale_products
 from odpipeline.engine.publishing import catalogue_stamp, published_months
 from odpipeline.engine.selection import monthly, needed_for
-from odpipeline.engine.staleness import MonthState
+from odpipeline.engine.staleness import FOLLOWS, MonthState
 from odpipeline.engine.workspace import Workspace
 from odpipeline.feedback.errors import PipelineError
+from odpipeline.sources.dates import month_in_name
 from odpipeline.spacetime.months import Month
 from odpipeline.warehouse import catalogue
 
@@ -41,10 +42,11 @@ def months_to_show(workspace: Workspace) -> list[Month]:
     """The months that have raw rows or stored results. One that is not over counts once it has been run."""
     settings, stores = workspace.settings, map(workspace.store, workspace.stored_months())
     stored = {settings.month(store.month) for store in stores if store.published() or store.damaged_records()}
+    unreadable = {key for file in raw_rows.faulty_files(workspace) if (key := month_in_name(file.name))}
     months = sorted(
         month
-        for month in {*raw_rows.months_with_data(workspace), *stored}
-        if settings.first_month <= month.key <= (settings.last_month or month.key)
+        for month in {*raw_rows.months_with_data(workspace), *stored, *map(settings.month, unreadable)}
+        if settings.first_month <= month.key <= (settings.last_month or month.key) and month.start <= datetime.now(UTC)
     )
     if len(months) > 1 and months[-1].end > datetime.now(UTC) and months[-1] not in stored:
         months.pop()
@@ -66,13 +68,19 @@ def month_status(workspace: Workspace, month: Month) -> MonthStatus:
     if is_missing:
         reasons = reasons or ["It has not been run."]
     else:
-        own = ((step, why) for step, whys in stale.items() for why in whys if not why.startswith("it follows "))
+        own = ((step, why) for step, whys in stale.items() for why in whys if not why.startswith(FOLLOWS))
         reasons += [f"{step}: {why}" for step, why in own] + _unpublished(state, has_stale_steps=bool(stale))
     needs_run, blocked = bool(reasons), state.kept_explained() if state.kept and state.kept.unused else None
     word: State = "current"
     if reasons or blocked:
         word = "failed" if has_failed else "missing" if is_missing else "stale"
     return MonthStatus(month.key, word, reasons + notes(state), stale, None if needs_run else blocked, trial, needs_run)
+
+
+def waits_only_on_earlier_months(workspace: Workspace, month: Month) -> bool:
+    """Whether the month is stale, and only because results that it consults have changed."""
+    whys = [why for whys in month_status(workspace, month).stale.values() for why in whys]
+    return bool(whys) and all(why.startswith(("consulted ", FOLLOWS)) for why in whys)
 
 
 def refuse_what_cannot_run(state: MonthState) -> None:

@@ -18,11 +18,9 @@ from odpipeline.feedback.errors import PipelineError
 from odpipeline.feedback.progress import log
 from odpipeline.settings.loading import SETTINGS_FILE, load_settings
 from odpipeline.settings.model import Settings
-from odpipeline.sources.files import find_files, shown
+from odpipeline.sources import finding
 from odpipeline.sources.raw_index import RawIndex
-from odpipeline.sources.small_tables import existing_files
 from odpipeline.spacetime.months import MONTH_PATTERN, Month
-from odpipeline.warehouse import durable
 from odpipeline.warehouse.manifest import Manifest
 from odpipeline.warehouse.scratch import Scratch
 from odpipeline.warehouse.store import MonthStore, check_format
@@ -49,7 +47,7 @@ class Workspace:
         self.scratch = scratch or Scratch(self.data / ".scratch")
         self.product_store = MonthStore(self.warehouse, "_all_months")
         self.is_publishing_many = False
-        self._raw_index_file = self.warehouse / "raw_index.json"
+        self._raw_index_file = self.warehouse / "raw_index.parquet"
         check_format(self.warehouse)
 
     @classmethod
@@ -120,28 +118,12 @@ class Workspace:
 
     def raw_index_as_saved(self) -> RawIndex:
         settings = self.settings
-        saved_at = self._raw_index_file
-        return RawIndex(self._raw_paths(), settings.source, settings.timezone, saved_at, self.scratch.folder)
-
-    def _raw_paths(self) -> dict[str, Path]:
-        """The source's pattern may also match the other tables, or our own output."""
-        settings = self.settings
-        others = [
-            table.path
-            for table in (
-                settings.sensors,
-                settings.routes,
-                getattr(settings, "zones", None),
-                *settings.variables.values(),
-            )
-            if table
-        ]
-        described = {self.root / path for path in others}
-        ours = {self.warehouse, self.data / "exports", self.trials, self.dagster_home}
-        found = find_files(self.root, settings.source.path)
-        return {
-            shown(path, self.root): path for path in found if path not in described and ours.isdisjoint(path.parents)
-        }
+        # The source's pattern may also match the other tables, or our own output.
+        tables = (settings.sensors, settings.routes, settings.zones, *settings.variables.values())
+        ignored = {self.root / table.path for table in tables if table and table.path}
+        ignored |= {self.warehouse, self.data / "exports", self.data / "reports", self.trials, self.dagster_home}
+        found = finding.find_files(self.root, settings.source.path, ignored)
+        return RawIndex(found, settings.source, settings.timezone, self._raw_index_file, self.scratch.folder)
 
     @cached_property
     def raw_index(self) -> RawIndex:
@@ -150,7 +132,7 @@ class Workspace:
         return index
 
     def digests(self, pattern: str) -> dict[str, str]:
-        return {shown(path, self.root): durable.known_digest(path) for path in existing_files(self.root, pattern)}
+        return finding.digests(self.root, pattern)
 
     def lock(self, name: str) -> FileLock:
         """A lock across processes, which a thread may take again, and which ends with its process."""

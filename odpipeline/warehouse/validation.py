@@ -24,10 +24,11 @@ def validated(table: Table, rows: pl.DataFrame, tally: Counter[str] | None = Non
     # Importing Pandera takes a third of a second, which a run with nothing to do should not pay.
     from pandera.errors import SchemaError
 
-    typed = rows.select(table.schema.names()).cast(table.schema)
     try:
-        pandera_schema(table).validate(typed)
-    except SchemaError as error:
+        typed = rows.select(table.schema.names()).cast(table.schema)
+        if typed.height:
+            pandera_schema(table).validate(typed)
+    except (SchemaError, pl.exceptions.ColumnNotFoundError, pl.exceptions.InvalidOperationError) as error:
         raise CheckFailedError(
             table.schema_check, f"The table {table.name} does not meet its schema, so it was not written: {error}"
         ) from None

@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from odpipeline.engine.workspace import Workspace
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.simulation.workspace import simulate
+from odpipeline.steps.graph import open_workspace
 
 UNTIL = "decision_record"
 DEFAULTS = ["coordinates", "duration", "hour", "day_period", "route_distance"]
@@ -181,4 +181,4 @@ def test_a_moved_workspace_is_up_to_date(tiny, city):
 def test_a_newer_warehouse_is_refused(tiny):
     tiny.write("data/warehouse/FORMAT", "2\n")
     with pytest.raises(PipelineError, match=r"format version 2.*upgrade odpipeline"):
-        Workspace(tiny.root)
+        open_workspace(tiny.root)
