@@ -10,7 +10,7 @@ import polars as pl
 from odpipeline.mobility.batches import Bucketed, run_starts, sort_order, tick_of
 from odpipeline.mobility.places import UNKNOWN, Places, Tally
 from odpipeline.mobility.staged import StagedRows
-from odpipeline.sources.records import device_hashes, looks_like_address
+from odpipeline.sources.parsing import device_hashes, looks_like_address
 from odpipeline.sources.sensors import refuse_too_many_sensors
 from odpipeline.spacetime.months import Month
 

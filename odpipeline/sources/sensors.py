@@ -13,7 +13,7 @@ import polars as pl
 
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.settings.inputs import SensorFile, Source
-from odpipeline.sources.headers import Wanted
+from odpipeline.sources.matching import Wanted
 from odpipeline.sources.small_tables import SmallTable, read_small_table
 from odpipeline.sources.values import as_ids
 from odpipeline.spacetime.geography import distance_m
