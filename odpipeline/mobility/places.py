@@ -9,7 +9,7 @@ import polars as pl
 
 from odpipeline.mobility.staged import StagedRows
 from odpipeline.mobility.zones import Zones
-from odpipeline.sources.sensors import on_earth, resolved, sensor_codes
+from odpipeline.sources.sensors import on_earth, refuse_too_many_sensors, resolved, sensor_codes
 
 # Codes of rows that have no place. Where both ends of a trip lack one, the lower code is the reason.
 UNKNOWN, OUTSIDE, NO_STATION = -1, -2, -3
@@ -66,13 +66,15 @@ class Places:
         return paired.filter(worst >= 0)
 
     def of_ids(self, ids: pl.Series) -> np.ndarray:
-        known, codes = self._by_id
-        rows = ids.cast(pl.Enum(known), strict=False).to_physical().cast(pl.Int32)
-        if rows.null_count() > ids.null_count():
-            unmatched = (rows.is_null() & ids.is_not_null()).arg_true()
-            respelled = sensor_codes(resolved(ids.gather(unmatched), known), known).cast(pl.Int32)
-            rows = rows.scatter(unmatched, respelled.fill_null(len(known)))
-        return np.append(codes, [UNKNOWN, NO_STATION]).astype(np.int32)[rows.fill_null(len(known) + 1).to_numpy()]
+        """`ids` is an enum."""
+        written = ids.unique().drop_nulls()
+        refuse_too_many_sensors(len(written), f"In the source's {ids.name} column")
+        known, known_codes = self._by_id
+        rows = sensor_codes(resolved(written.cast(pl.String), known), known).cast(pl.Int32).fill_null(len(known))
+        numbers = ids.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        codes = np.full(numbers.max(initial=0) + 2, NO_STATION, dtype=np.int32)
+        codes[written.to_physical().to_numpy()] = np.append(known_codes, UNKNOWN)[rows.to_numpy()]
+        return codes.take(numbers)
 
     def _of_end(self, rows: pl.DataFrame, end: str) -> np.ndarray:
         if self.zones is None or f"{end}_lat" not in rows:
@@ -92,7 +94,7 @@ class Places:
         codes = self.of_ids(rows[end])
         if self._ambiguous.height:
             written = rows.select(id=end, name=f"{end}_name").with_row_index("row")
-            written = written.filter(pl.col("id").is_in(self._ambiguous["id"].implode()))
+            written = written.filter(np.isin(codes, self._ambiguous["code"])).cast({"id": pl.String, "name": pl.String})
             found = written.join(self._ambiguous, on=["id", "name"], nulls_equal=True)
             codes[found["row"].to_numpy()] = found["code"].to_numpy()
         return codes

@@ -1,26 +1,44 @@
 """Reads the rows that were staged from a month's raw files."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from odpipeline.mobility import batches
-from odpipeline.warehouse.parquet import scan_parquet
 
 
-@dataclass(frozen=True)
-class _Part:
+class _Part(NamedTuple):
+    """A row group of a staged file."""
+
     path: Path
     file: int
-    rows: int
-    filled: frozenset[str]
-    """The columns that are not all null."""
+    metadata: pq.FileMetaData
+    group: int
+
+    @property
+    def rows(self) -> int:
+        return self.metadata.row_group(self.group).num_rows
+
+    def statistics(self, column: str) -> pq.Statistics | None:
+        return self.metadata.row_group(self.group).column(self.metadata.schema.names.index(column)).statistics
+
+    def has(self, column: str) -> bool:
+        if column not in self.metadata.schema.names:
+            return False
+        return (self.statistics(column) or self.read([column])[column]).null_count < self.rows
+
+    def read(self, columns: Sequence[str]) -> pa.Table:
+        texts = [column.name for column in self.metadata.schema if column.physical_type == "BYTE_ARRAY"]
+        with pq.ParquetFile(self.path, metadata=self.metadata, read_dictionary=texts) as file:
+            return file.read_row_group(self.group, columns, use_threads=False)
 
 
 @dataclass(frozen=True)
@@ -28,19 +46,25 @@ class StagedRows:
     files: Sequence[Sequence[Path]]
     """The Parquet parts of each raw file."""
     window: tuple[datetime, datetime]
+    _filled: dict[str, bool] = field(default_factory=dict)
 
     def has(self, column: str) -> bool:
         """Whether any file gives values for the column."""
-        return any(column in part.filled for part in self._parts)
+        if column not in self._filled:
+            self._filled[column] = any(part.has(column) for part in self._parts)
+        return self._filled[column]
 
     def map[Made](self, work: Callable[[pl.DataFrame], Made], *columns: str) -> Iterator[Made]:
-        """Applies `work` to batches of the window's rows, with these columns, `time` and the number of their `file`."""
+        """Applies `work` to batches of the window's rows, with these columns, `time` and the number of their `file`.
+
+        Ids and names come as enums, whose categories differ from batch to batch.
+        """
         return batches.in_parallel(lambda parts: work(self._read(parts, columns)), self._batches())
 
     def device_scrambler(self, start: datetime, end: datetime) -> Callable[[pl.Series], np.ndarray]:
         """A hash keyed by all of a month's identifiers, so that a device's number cannot be worked out from its own."""
-        rows = scan_parquet([part.path for part in self._parts]).filter(pl.col("time").is_between(start, end, "left"))
-        secret = rows.select(pl.sum("device")).collect(engine="streaming").item()
+        sums = self.map(lambda rows: rows["device"].filter(rows["time"].is_between(start, end, "left")).sum(), "device")
+        secret = sum(map(int, sums)) % 2**64
         return lambda devices: devices.hash(secret).to_numpy()
 
     def device_numberer(self) -> Callable[[pl.Series], pl.Series]:
@@ -60,7 +84,15 @@ class StagedRows:
 
     @cached_property
     def _parts(self) -> list[_Part]:
-        return [_described(path, file) for file, paths in enumerate(self.files) for path in paths]
+        parts = []
+        for file, paths in enumerate(self.files):
+            for path in paths:
+                metadata = pq.read_metadata(path)
+                parts += [_Part(path, file, metadata, group) for group in range(metadata.num_row_groups)]
+        start, end = self.window
+        return [
+            part for part in parts if not (at := part.statistics("time")) or (at.max >= start and at.min < end)
+        ] or parts[:1]
 
     def _batches(self) -> Iterator[list[_Part]]:
         batch, rows = [], 0
@@ -73,16 +105,16 @@ class StagedRows:
         yield batch
 
     def _read(self, parts: list[_Part], columns: Sequence[str]) -> pl.DataFrame:
-        rows = scan_parquet([part.path for part in parts]).select("time", *columns).collect()
+        table = pa.concat_tables(part.read(["time", *columns]) for part in parts).unify_dictionaries()
+        rows = pl.DataFrame({name: _as_series(table[name].combine_chunks()) for name in table.column_names})
         files = np.repeat(np.array([part.file for part in parts], dtype=np.uint32), [part.rows for part in parts])
         inside = rows["time"].is_between(*self.window, closed="left")
-        rows = rows.rechunk().with_columns(file=files)
+        rows = rows.with_columns(file=files)
         return rows if inside.all() else rows.filter(inside)
 
 
-def _described(path: Path, file: int) -> _Part:
-    metadata = pq.read_metadata(path)
-    groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
-    chunks = (group.column(number) for group in groups for number in range(group.num_columns))
-    filled = (chunk for chunk in chunks if not chunk.is_stats_set or chunk.statistics.null_count != chunk.num_values)
-    return _Part(path, file, metadata.num_rows, frozenset(chunk.path_in_schema for chunk in filled))
+def _as_series(values: pa.Array) -> pl.Series:
+    if not pa.types.is_dictionary(values.type):
+        return pl.Series(values)
+    categories = pl.Series(values.dictionary, dtype=pl.String)
+    return categories.cast(pl.Enum(categories)).gather(pl.Series(values.indices).cast(pl.UInt32, strict=False))

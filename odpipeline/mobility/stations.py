@@ -61,8 +61,10 @@ def _listed(rows: pl.DataFrame, end: str) -> pl.DataFrame:
         rows = rows.with_columns(**{axis: pl.when(usable).then(f"{end}_{axis}") for axis in ("lat", "lon")})
         placed = {"lat": pl.median("lat"), "lon": pl.median("lon"), "placed": pl.count("lat")}
     found = rows.group_by(**keys).agg(first=pl.min("time"), rows=pl.len(), **placed).drop_nulls("id")
-    name = pl.col("name") if "name" in keys else pl.lit(None, pl.String).alias("name")
-    return found.select("id", name, "first", "lat", "lon", pl.col("rows", "placed").cast(pl.Int64))
+    name = pl.col("name").cast(pl.String) if "name" in keys else pl.lit(None, pl.String).alias("name")
+    return found.select(
+        pl.col("id").cast(pl.String), name, "first", "lat", "lon", pl.col("rows", "placed").cast(pl.Int64)
+    )
 
 
 class Register:

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from odpipeline.feedback.errors import PipelineError
+from odpipeline.feedback.progress import log
 from odpipeline.settings.inputs import SensorFile, Source
 from odpipeline.sources.matching import Wanted
 from odpipeline.sources.small_tables import SmallTable, read_small_table
@@ -44,6 +45,8 @@ class SensorTable(NamedTuple):
 def read_sensors(root: Path, file: SensorFile, zone: str) -> SensorTable:
     spellings = {"sensor": ["id"], "lat": ["latitude"], "lon": ["longitude", "lng"]}
     table = read_small_table(root, Wanted(file, ["sensor", "lat", "lon"], ["name"], spellings))
+    if table.not_kept:
+        log.info("%s: keep leaves out %d rows.", file.path, table.not_kept)
     ids = table.ids("sensor")
     refuse_too_many_sensors(ids.n_unique(), file.path)
     lat, lon = (table.numbers(name, below_thousand=True) for name in ("lat", "lon"))
@@ -105,7 +108,9 @@ def refuse_swapped(sensors: pl.DataFrame, zone: str, where: str) -> None:
 
 def match_ids(written: Iterable[str], sensors: Iterable[str]) -> dict[str, str]:
     """The sensor that each id means: itself, or else the only one that differs just in case or in zeros."""
-    known = set(sensors)
+    known, written = set(sensors), list(written)
+    if known.issuperset(written):
+        return {text: text for text in written}
     spellings = Counter(map(_loose, known))
     unambiguous = {_loose(sensor): sensor for sensor in known if spellings[_loose(sensor)] == 1}
     matches = {text: text if text in known else unambiguous.get(_loose(text)) for text in written}
