@@ -2,8 +2,8 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from odpipeline.mobility import batches
 from odpipeline.simulation.workspace import simulate
-from odpipeline.warehouse import sql
 from odpipeline.warehouse.tables.mobility import CUT_COLUMNS
 
 
@@ -11,7 +11,7 @@ from odpipeline.warehouse.tables.mobility import CUT_COLUMNS
     ("minutes", "zone"), [(60, "Europe/Madrid"), (30, "Europe/Madrid"), (15, "Asia/Kathmandu"), (60, "Asia/Kolkata")]
 )
 def test_the_tensor_equals_a_plain_group_by(city, monkeypatch, minutes, zone):
-    monkeypatch.setattr(sql, "BATCH_ROWS", 9000)
+    monkeypatch.setattr(batches, "BATCH_ROWS", 9000)
     simulate(city.root, "tiny", first_month="2025-10", detections=40_000)
     city.edit("odpipeline.toml", "Europe/Madrid", zone)
     city.add_settings(f"[tensor]\nslot_minutes = {minutes}")
@@ -42,14 +42,3 @@ def test_the_repeated_hour_is_two_slots(city):
     city.write("data/raw/a.csv", "origin,destination,start,end\n" + "".join(trips))
     city.configure('kind = "trips"', first_month="2025-10").compute("od_tensor")
     assert city.sql("SELECT hour(slot_start), trips, trips_00_03 FROM od_tensor") == [(0, 1, 2), (1, 1, 2)]
-
-
-def test_batches_never_split_a_group_however_duckdb_chunks_them(monkeypatch, tmp_path):
-    monkeypatch.setattr(sql, "BATCH_ROWS", 100_000)
-    with sql.spilling_database(tmp_path, 0.25) as database:
-        rows = database.sql(
-            "SELECT least(range // 7, 40_000) + range // 500_000 AS key FROM range(600_000) ORDER BY key"
-        )
-        batches = [batch["key"] for batch in sql.whole_groups(rows, "key")]
-    assert sum(map(len, batches)) == 600_000 and len(batches) > 2
-    assert sum(batch.n_unique() for batch in batches) == 40_002

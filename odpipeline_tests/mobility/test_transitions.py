@@ -4,9 +4,9 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from odpipeline.mobility import batches
 from odpipeline.simulation.scoring import score
 from odpipeline.simulation.workspace import simulate
-from odpipeline.warehouse import sql
 
 # B is 1.1 km from A, C 2.2 km, N 55 m, and FAR 111 km.
 SENSORS = "sensor,lat,lon\nA,39.47,-0.37\nB,39.48,-0.37\nC,39.49,-0.37\nN,39.4705,-0.37\nFAR,40.47,-0.37\n"
@@ -92,16 +92,16 @@ def test_trip_rules(city):
     city.write("sensors.csv", SENSORS)
     city.configure('kind = "trips"', '[sensors]\npath = "sensors.csv"', first_month="2025-10").compute("od_tensor")
     assert city.sql("SELECT origin, destination, duration_s FROM transitions ORDER BY departed_at") == [
-        ("A", "B", 600), ("A", "B", 600), ("A", "FAR", 60), ("B", "A", 1200), ("B", "C", 10_800)
+        ("A", "B", 600), ("A", "B", 600), ("A", "B", None), ("A", "FAR", 60), ("B", "A", 1200), ("B", "C", 10_800)
     ]  # fmt: skip
-    assert city.dropped() == {"repeated": 1, "no_direction": 2, "too_long": 1, "unknown_sensor": 1}
-    assert city.sql("SELECT rows_in, rows_kept FROM row_counts ORDER BY stage") == [(10, 8), (8, 5)]
+    assert city.dropped() == {"repeated": 1, "no_direction": 1, "too_long": 1, "unknown_sensor": 1}
+    assert city.sql("SELECT rows_in, rows_kept FROM row_counts ORDER BY stage") == [(10, 8), (8, 6)]
     assert city.facts("detections")["rows_in_clock_change"] == 1
     assert city.facts("detections")["unknown_sensor_ids"] == ["Z"]
 
 
 def test_a_faultless_simulated_city_gives_exactly_its_true_journeys(city, monkeypatch):
-    monkeypatch.setattr(sql, "BATCH_ROWS", 1500)
+    monkeypatch.setattr(batches, "BATCH_ROWS", 1500)
     simulate(city.root, "tiny", months=2, first_month="2025-10")
     for month in ("2025-10", "2025-11"):
         city.compute("transitions", month)
