@@ -108,7 +108,7 @@ class Register:
         if not matches:
             plain = new.id.partition(".")[0] if set(new.id.partition(".")[2]) == {"0"} else new.id
             sensor = plain if as_number(plain) == as_number(new.id) and plain not in self._sensors else new.id
-            if sensor in self._sensors:
+            if sensor in self._sensors or any(old.id == new.id for old in same_number.values()):
                 return f"{new.id} ({new.name})", "reused"
             return sensor, "as_written" if sensor == new.id else "respelled"
         sensor = matches[0].sensor

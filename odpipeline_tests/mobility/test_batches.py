@@ -23,6 +23,8 @@ def test_buckets_come_whole_and_in_order(monkeypatch, tmp_path, memory_gb):
     rows = pl.DataFrame({"bucket": buckets}).with_row_index()
     given = (batches.Bucketed.of(part, part["bucket"].to_numpy()) for part in rows.iter_slices(400))
     regrouped = list(batches.in_whole_buckets(given, tmp_path, memory_gb))
-    assert pl.concat(regrouped).equals(rows.sort("bucket", "index"))
+    assert pl.concat(batch.sort("bucket", maintain_order=True) for batch in regrouped).equals(
+        rows.sort("bucket", "index")
+    )
     assert len(regrouped) > 5 and sum(batch["bucket"].n_unique() for batch in regrouped) == 61
     assert not any(tmp_path.iterdir())

@@ -27,7 +27,7 @@ def with_wards(city, source='kind = "trips"', rest=ZONED):
     return city.configure(source, rest)
 
 
-def write_projected(path, layer=None, shapes=(*WARDS.values(),), ids=(1, 2)):
+def write_projected(path, layer=None, shapes=(WARDS["1"], WARDS["2"]), ids=(1, 2)):
     to_metres = pyproj.Transformer.from_crs(4326, 25830, always_xy=True).transform
     geometry = shapely.to_wkb(shapely.transform(np.array(shapes), to_metres, interleaved=False))
     fields = [np.array(ids), np.array([f"Ward {ward}" for ward in ids], dtype=object)]
