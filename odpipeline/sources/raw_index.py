@@ -72,8 +72,6 @@ class RawIndex:
     def __init__(
         self, found: Iterable[Found], source: Source, zone: str, saved_at: Path, scratch: Callable[[], Path]
     ) -> None:
-        if isinstance(found, dict):  # SHIM
-            found = [Found(name, str(path), Stamp(*stamp_of(path))) for name, path in found.items()]  # SHIM
         self._source, self._zone, self._saved_at, self._scratch = source, zone, saved_at, scratch
         self._members = split_at_archive(source.path)[1]
         self._reading = f"{READER_REVISION} {zone} {self._members} {source.model_dump_json(exclude={'path'})}"

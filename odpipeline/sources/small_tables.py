@@ -82,10 +82,6 @@ class SmallTable:
         return typed.filter(first_listing)
 
 
-def existing_files(root: Path, pattern: str) -> list[Path]:  # SHIM
-    return [Path(file.location) for file in finding.existing_files(root, pattern)]
-
-
 def read_small_table(root: Path, wanted: Wanted) -> SmallTable:
     file, batches = wanted.file, []
     for found in finding.existing_files(root, file.path):

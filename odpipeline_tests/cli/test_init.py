@@ -132,8 +132,8 @@ def test_a_counters_totals_are_not_devices(proposed, city, header):
 
 def test_first_month_is_the_first_of_all_the_files_but_for_strays(proposed):
     may = table("device,sensor,time", "d{n},{a},{day} 10:00")
-    settings, output = proposed({"c.csv": may + "d,1,2009-01-01\nd,1,never\n", "b.csv": may.replace("-05-", "-03-")})
-    assert settings["first_month"] == "2025-03" and "1 of 26. The first is in/c.csv, line 15" in output
+    settings, output = proposed({"c.csv": may + "d,1,never\nd,1,2009-01-01\n", "b.csv": may.replace("-05-", "-03-")})
+    assert settings["first_month"] == "2025-03" and "1 of 26. The first is in/c.csv, line 14" in output
 
 
 def test_init_asks_for_the_holiday_subdivision(proposed, city):
