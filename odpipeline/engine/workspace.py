@@ -1,12 +1,10 @@
 """A folder with odpipeline.toml: its settings, and where everything in it is."""
 
-import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -32,11 +30,11 @@ class Workspace:
     def __init__(
         self,
         root: Path,
-        pipeline: Pipeline | None = None,
+        pipeline: Pipeline,
         overrides: Mapping[str, Any] | None = None,
         scratch: Scratch | None = None,
     ) -> None:
-        self.root, self.pipeline = root.resolve(), pipeline or import_module("odpipeline.steps.graph").PIPELINE
+        self.root, self.pipeline = root.resolve(), pipeline
         self.as_written = load_settings(self.root / SETTINGS_FILE)
         self.settings = load_settings(self.root / SETTINGS_FILE, overrides) if overrides else self.as_written
         self.data = self.root / "data"
@@ -49,10 +47,6 @@ class Workspace:
         self.is_publishing_many = False
         self._raw_index_file = self.warehouse / "raw_index.parquet"
         check_format(self.warehouse)
-
-    @classmethod
-    def from_environment(cls) -> Workspace:
-        return cls(Path(os.environ.get(WORKSPACE_VARIABLE, ".")))
 
     def reloaded(self, overrides: Mapping[str, Any] | None = None) -> Workspace:
         """The workspace as it is now. It shares this one's scratch folder, and so the raw files parsed so far."""

@@ -21,9 +21,8 @@ SHORTER = "[transitions]\nmax_minutes = 20"
 
 
 def delivered(city):
-    return {path: path.read_bytes() for path in city.root.glob(f"data/[re]*/{MAY}*") if path.is_file()} | {
-        path: path.read_bytes() for path in city.root.glob(f"data/exports/{MAY}/*")
-    }
+    paths = [*city.root.glob(f"data/reports/{MAY}*"), *city.root.glob(f"data/exports/{MAY}/*")]
+    return {path: path.read_bytes() for path in paths}
 
 
 def purge(city):

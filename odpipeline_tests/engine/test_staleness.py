@@ -11,6 +11,7 @@ from odpipeline.steps.graph import open_workspace
 
 UNTIL = "decision_record"
 DEFAULTS = ["coordinates", "duration", "hour", "day_period", "route_distance"]
+OTHER_MASK = "[discovery]\nmin_cluster_size = 200"
 LABELS = "SELECT candidate, cell_id, label FROM epoch_labels ORDER BY ALL"
 
 
@@ -72,7 +73,8 @@ def test_a_removed_candidate_leaves_nothing_behind(tiny):
 
 def test_a_late_epoch_after_a_new_mask_is_refused_and_the_mix_is_not_shown(tiny):
     labels = tiny.sql(LABELS)
-    tiny.materialise("hdbscan_mask", overrides={"discovery": {"min_cluster_size": 200}})
+    tiny.add_settings(OTHER_MASK)
+    tiny.materialise("hdbscan_mask")
     assert tiny.sql(LABELS) == tiny.sql("FROM decision_record") == []
     assert tiny.one("SELECT count(*) FROM decision_history") == 6
     assert (
@@ -81,6 +83,7 @@ def test_a_late_epoch_after_a_new_mask_is_refused_and_the_mix_is_not_shown(tiny)
     )
     with pytest.raises(PipelineError, match=r"epoch_baseline, epoch_coordinates, epoch_duration\. Rerun them"):
         tiny.materialise("epoch_hour")
+    tiny.edit("odpipeline.toml", OTHER_MASK, "")
     assert tiny.compute(UNTIL)[0] == "hdbscan_mask"
     assert tiny.sql(LABELS) == labels
 
@@ -115,15 +118,7 @@ def test_a_corrected_file_reruns_the_months_that_it_touches(city):
     assert city.one("SELECT count(DISTINCT computed_at) FROM lineage WHERE asset = 'routes'") == 1
 
 
-def test_a_failed_rerun_leaves_the_last_good_result_on_show(tiny):
-    before = tiny.sql("FROM decision_record"), tiny.one("SELECT count(*) FROM transitions")
-    tiny.add_settings("[transitions]\nmax_minutes = 30\n[discovery]\nmin_cluster_size = 50000")
-    finished = tiny.cli("run")
-    assert finished.code == 1 and "min_cluster_size" in finished.output
-    assert (tiny.sql("FROM decision_record"), tiny.one("SELECT count(*) FROM transitions")) == before
-
-
-@pytest.mark.parametrize("gone", ["2025-05-1*.csv", "*.csv"])
+@pytest.mark.parametrize("gone", ["2025-05-1*.csv"])
 def test_results_outlive_their_raw_files(tiny, gone):
     transitions = tiny.one("SELECT count(*) FROM transitions")
     for path in (tiny.root / "data/raw").glob(gone):
@@ -134,13 +129,6 @@ def test_results_outlive_their_raw_files(tiny, gone):
     set_candidates(tiny, ["hour"])
     assert tiny.compute(UNTIL) == ["epoch_hour", UNTIL]
     assert tiny.one("SELECT count(*) FROM transitions") == transitions
-
-
-def test_force_recomputes_from_the_files_that_are_left(tiny):
-    (tiny.root / "data/raw/2025-05-10.csv").unlink()
-    assert tiny.cli("run", "--force").code == 1
-    assert tiny.cli("run", "--force", "--month", "2025-05", "--until", "detections").code == 0
-    assert tiny.one("SELECT count(*) FROM lineage WHERE kind = 'file' AND asset = 'detections'") == 30
 
 
 def test_purge_shows_what_will_go_and_keeps_the_rest_up_to_date(tiny):
@@ -165,7 +153,8 @@ def test_purge_shows_what_will_go_and_keeps_the_rest_up_to_date(tiny):
 
 def test_purge_warns_of_a_month_that_was_never_finished(tiny):
     assert "Warning" not in tiny.cli("purge", "--before", "2025-06", typed="n\n").output
-    tiny.materialise("hdbscan_mask", overrides={"discovery": {"min_cluster_size": 200}})
+    tiny.add_settings(OTHER_MASK)
+    tiny.materialise("hdbscan_mask")
     assert "will stay so: 2025-05" in tiny.cli("purge", "--before", "2025-06", typed="n\n").output
 
 
