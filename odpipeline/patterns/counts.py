@@ -139,7 +139,7 @@ def summed(trips: csr_array, into: np.ndarray, width: int) -> csr_array:
     return trips @ csr_array((np.ones(len(used)), (used, into[used].astype(np.int32))), shape=(len(into), width))
 
 
-def quotient(top: np.ndarray, bottom: np.ndarray, otherwise: float = 0) -> np.ndarray:
+def quotient(top: np.ndarray | float, bottom: np.ndarray, otherwise: float = 0) -> np.ndarray:
     """top / bottom, and `otherwise` where bottom is zero."""
     result = np.full(np.broadcast_shapes(np.shape(top), np.shape(bottom)), otherwise, np.result_type(top, bottom, 1.0))
     return np.divide(top, bottom, out=result, where=bottom > 0)

@@ -50,9 +50,9 @@ def effect_of(variable: Variable, comparison: Comparison) -> Effects:
     columns = {name: values for name, values in columns.items() if against.get(name) != name.partition("=")[2]}
     reasons = {}
     for name, values in columns.items():
-        if why := _too_rare(values, rows, sample, units):
+        if reason := _too_rare(values, rows, sample, units):
             # The few rows that differ would otherwise count towards the other columns.
-            reasons[name], rows = why, _with_trips(sample, rows & (values == _commonest(values[rows])))
+            reasons[name], rows = reason, _with_trips(sample, rows & (values == _commonest(values[rows])))
     sample = sample.where(rows)
     x = np.column_stack([np.empty((len(sample.trips), 0)), *(values[rows] for values in columns.values())])
     reasons = _explained_otherwise(list(columns), x, sample, comparison.words) | reasons

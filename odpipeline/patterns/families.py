@@ -67,8 +67,7 @@ def find_families(activity: Activity, seed: int, number: int | None = None, last
     order = np.argsort(-trips, kind="stable")[: max(np.count_nonzero(trips), 1)]
     of_pair = member[order].argmax(axis=0)
 
-    days = np.bincount(counts.kind, activity.pace > 0, KINDS)
-    days = days if days.any() else np.bincount(counts.kind, minlength=KINDS)
+    days = np.bincount(counts.kind, (activity.pace > 0) | (not activity.pace.any()), KINDS)
     rhythms = fitted.rhythms[order].reshape(-1, KINDS, HOURS) * (days > 0)[:, None]
     rhythms /= (rhythms.sum(axis=2) @ days / days.sum())[:, None, None]
     volume = quotient(month.totals, (month.days * rhythms.sum(axis=2)[of_pair]).sum(axis=1))

@@ -14,7 +14,7 @@ from odpipeline.patterns.counts import HOURS, KINDS, quotient
 _RESTARTS = 6
 _STEPS_PER_RESTART = 8
 _MOST_STEPS = 200
-_SETTLED = 3e-6
+SETTLED = 3e-6
 """The gain in log-likelihood per trip at which EM stops."""
 _PRIOR_TRIPS = 10
 """Each family starts with this many trips in the overall rhythm, so that no hour has odds of zero."""
@@ -84,7 +84,7 @@ def _climb(mixture: Mixture, rows: Rows, steps: int) -> tuple[Mixture, np.ndarra
     for _ in range(steps):
         member, by_pair, reach = _expect(mixture, rows, totals)
         before, likelihood = likelihood, by_pair.sum(axis=-1, dtype=np.float64)
-        if (np.abs(likelihood - before) <= _SETTLED * totals.sum()).all():
+        if (np.abs(likelihood - before) <= SETTLED * totals.sum()).all():
             break
         seen = _product(member, rows.trips) + _PRIOR_TRIPS * overall
         offered = _product(member * totals / reach, rows.days) + _PRIOR_TRIPS

@@ -1,6 +1,7 @@
 """How well a month's families and clusters recur between two random halves of its trips."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,11 @@ import polars as pl
 
 from odpipeline.enrichment.population import Configuration, cluster_count, unit_labels
 from odpipeline.enrichment.variable import Variable
+from odpipeline.feedback.machine import usable_cpus
 from odpipeline.patterns.agreement import adjusted_rand, busiest
 from odpipeline.patterns.counts import Counts
 from odpipeline.patterns.features import usual_day_structure
+from odpipeline.patterns.threads import on_one_thread
 from odpipeline.patterns.usual import UsualMonth, usual_month
 from odpipeline.settings.method import Engine
 from odpipeline.settings.patterns import UsualDays
@@ -19,6 +22,7 @@ from odpipeline.warehouse.tables.patterns import RECURRENCE
 type Structure = Callable[[UsualMonth], Variable]
 """The structural features of a half, for all the month's cells."""
 
+_COMPARED = ("families", "clusters")
 _VERDICTS = (
     (0.7, "recur", "so they can be relied on"),
     (0.4, "partly recur", "so rely on their broad outline, and not on where a single pair falls"),
@@ -31,6 +35,7 @@ def usual_days_of(half: UsualMonth) -> Variable:
     return usual_day_structure(half.activity.everything, half.families, *unusual.select("series", "day").to_numpy().T)
 
 
+@on_one_thread
 def recurrence(
     counts: Counts,
     options: UsualDays,
@@ -39,23 +44,22 @@ def recurrence(
     engine: Engine = "compiled",
 ) -> pl.DataFrame:
     """Each half is analysed from the start, on its own. Without a structure, only the families are compared."""
-    families, clusters = [], []
-    for half in counts.halves(options.seed):
-        if not half.trips.data.any():
-            return RECURRENCE.from_rows([_unmeasured(of, "There are too few trips to halve.") for of in _COMPARED])
-        month = usual_month(half, options, scopes=["pair"] if structure is usual_days_of else [])
-        families.append(month.families.of_pair)
-        if structure:
-            clusters.append(_pair_day_labels(half, structure(month), configuration, engine))
-    rows = [_compared("families", *families, busiest(counts.of_pair))]
-    if not clusters:
+    halves = counts.halves(options.seed)
+    if not all(half.trips.data.any() for half in halves):
+        return RECURRENCE.from_rows([_unmeasured(of, "There are too few trips to halve.") for of in _COMPARED])
+    scopes = ["pair"] if structure is usual_days_of else []
+    with ThreadPoolExecutor(min(2, usable_cpus())) as pool:
+        months = list(pool.map(lambda half: usual_month(half, options, scopes=scopes), halves))
+    first, second = (month.families.of_pair for month in months)
+    rows = [_compared("families", first, second, busiest(counts.of_pair))]
+    if not structure:
         return RECURRENCE.from_rows([*rows, _unmeasured("clusters", "The structure does not depend on the trips.")])
+    clusters = [
+        _pair_day_labels(month.activity.everything, structure(month), configuration, engine) for month in months
+    ]
     in_both = np.flatnonzero((clusters[0] >= -1) & (clusters[1] >= -1))
-    rows.append(_compared("clusters", *clusters, in_both[busiest(counts.of_pair_day[in_both])]))
+    rows.append(_compared("clusters", clusters[0], clusters[1], in_both[busiest(counts.of_pair_day[in_both])]))
     return RECURRENCE.from_rows(rows)
-
-
-_COMPARED = ("families", "clusters")
 
 
 def _pair_day_labels(half: Counts, structure: Variable, configuration: Configuration, engine: Engine) -> np.ndarray:

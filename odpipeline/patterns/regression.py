@@ -14,6 +14,7 @@ from odpipeline.patterns.counts import quotient
 from odpipeline.patterns.threads import on_one_thread
 
 _MOST_SWEEPS = 200
+_ROUGH_STEPS = 6
 
 
 class Sample(NamedTuple):
@@ -49,7 +50,7 @@ def within_levels(x: np.ndarray, terms: list[np.ndarray], weights: np.ndarray) -
         before = x
         for level in levels:
             x = x - level @ quotient(level.T @ (x * weights[:, None]), (level.T @ weights)[:, None])
-        if np.abs(x - before).max(initial=0) < 1e-9:
+        if np.abs(x - before).max(initial=0) < 1e-6:
             break
     return x
 
@@ -60,15 +61,21 @@ def fit_slopes(x: np.ndarray, sample: Sample) -> Slopes:
 
     scale = x.std(axis=0)
     x, exposure = (x - x.mean(axis=0)) / scale, sample.exposure
-    # Most of each level's baseline goes into the exposure, which starts the solver near the answer.
-    for term in sample.terms:
-        exposure = exposure * (np.bincount(term, sample.trips) / np.bincount(term, exposure))[term]
+    # The solver starts near the answer: rough slopes and baselines go into the exposure, and it finds what is left.
+    rough = np.zeros(x.shape[1])
+    for _ in range(_ROUGH_STEPS):
+        for term in sample.terms:
+            exposure = exposure * (np.bincount(term, sample.trips) / np.bincount(term, exposure))[term]
+        centred = x - exposure @ x / exposure.sum()
+        step = np.linalg.lstsq(centred.T @ (centred * exposure[:, None]), centred.T @ (sample.trips - exposure))[0]
+        step /= max(np.abs(centred @ step).max() / 2, 1)
+        rough, exposure = rough + step, exposure * np.exp(centred @ step)
     first, *others = map(_one_hot, sample.terms)
     design = hstack([csr_array(x), first, *(other[:, 1:] for other in others)], format="csr")
     model = PoissonRegressor(alpha=1e-11, fit_intercept=False, solver="newton-cholesky", tol=1e-8)
     on_one_thread(model.fit)(design, sample.trips / exposure, sample_weight=exposure)
-    units, shifts, information = _jackknife(x, sample, model.predict(design) * exposure)
-    return Slopes(model.coef_[: x.shape[1]] / scale, units, shifts / scale, information * scale**2)
+    units, shifts, information = _jackknife(x, sample, np.exp(design @ model.coef_) * exposure)
+    return Slopes((rough + model.coef_[: x.shape[1]]) / scale, units, shifts / scale, information * scale**2)
 
 
 def margin(shifts: np.ndarray, information: np.ndarray) -> float:
@@ -95,7 +102,7 @@ def _jackknife(x: np.ndarray, sample: Sample, mean: np.ndarray) -> tuple[np.ndar
     shifts = -(np.linalg.pinv(hessian - curvature[units], hermitian=True) @ scores[units, :, None])[..., 0]
     if len(sample.units) == 2:
         # A pair goes with each of its ends, so its own noise is counted twice. Once is taken off.
-        link = np.unique(np.sort(sample.units, axis=0).T @ [size, 1], return_inverse=True)[1]
+        link = np.min(sample.units, axis=0) * size + np.max(sample.units, axis=0)
         own = ((_one_hot(link).T @ (x * (sample.trips - mean)[:, None]) @ np.linalg.pinv(hessian)) ** 2).sum(axis=0)
         own /= (1 - 2 / len(units)) ** 2
         shifts *= np.sqrt(np.maximum(1 - quotient(own, (shifts**2).sum(axis=0)), 0.4))

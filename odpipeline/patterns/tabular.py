@@ -90,8 +90,8 @@ def usual_days(
     [usual_days].
     """
     table, options = _read(counts, timezone, country, subdivision, settings)
-    known = previous and KnownFamilies.from_table(previous.family_rhythms)
-    month = usual_month(table, options.usual_days, None, known and len(known.numbers))
+    known = KnownFamilies.from_table(previous.family_rhythms) if previous else None
+    month = usual_month(table, options.usual_days, None, len(known.numbers) if known else None)
     papers = Configuration(
         *(values[0] for values in Discovery().model_dump(include=set(Configuration._fields)).values())
     )

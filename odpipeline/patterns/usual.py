@@ -74,7 +74,7 @@ def _mean_day(observed: np.ndarray, pace: np.ndarray, counts: Counts) -> np.ndar
     of_kind = np.eye(KINDS)[counts.kind].T
     pace = np.broadcast_to(pace, observed.shape)
     shape = quotient((of_kind @ observed).sum(axis=0) + 0.1, (of_kind @ pace).sum(axis=0))[counts.kind] * pace
-    return shape * quotient(*(values.sum(axis=(1, 2), keepdims=True) for values in (observed, shape)))
+    return shape * quotient(observed.sum(axis=(1, 2)), shape.sum(axis=(1, 2)))[:, None, None]
 
 
 def _judge_pairs(activity: Activity, families: Families, pace: np.ndarray, bar: Bar) -> Findings:

@@ -14,8 +14,10 @@ from odpipeline.spacetime.calendar import calendar_days, place_of
 DISTANCE_EFFECT = -0.3
 """The change in trips with each kilometre by route."""
 
+type _Peak = tuple[float, float, float]
+
 # Peaks as (hour, width, height), on working days and on rest days.
-_RHYTHMS = {
+_RHYTHMS: dict[str, tuple[list[_Peak], list[_Peak]]] = {
     "to work": ([(8, 1.2, 3), (14, 4, 0.6)], [(12, 4, 0.5)]),
     "to home": ([(18, 1.5, 2.6), (13, 4, 0.6)], [(17, 4, 0.5)]),
     "both ways": ([(8, 1.3, 1.5), (18, 1.6, 1.5), (13, 3, 0.4)], [(14, 4, 0.6)]),
@@ -72,9 +74,9 @@ def simulate_counts(
 
 
 def _rhythms() -> np.ndarray:
-    def day(peaks: list[tuple[float, float, float]]) -> np.ndarray:
+    def day(peaks: list[_Peak]) -> np.ndarray:
         hour, width, height = np.array(peaks).T
         apart = np.abs((np.arange(24)[:, None] - hour + 12) % 24 - 12)
         return 0.03 + np.exp(-0.5 * (apart / width) ** 2) @ height
 
-    return np.array([[day(list(peaks)) for peaks in kinds] for kinds in _RHYTHMS.values()])
+    return np.array([[day(peaks) for peaks in kinds] for kinds in _RHYTHMS.values()])
