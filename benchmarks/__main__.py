@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 from llvmlite.binding import get_host_cpu_name
 
-from benchmarks import kernels, paper, pipeline, readers
+from benchmarks import findings, fits, kernels, paper, pipeline, readers, workspace
 from benchmarks.harness import Session, Table
 
 CASES: dict[str, Callable[[Session], Table]] = {
@@ -25,6 +25,17 @@ CASES: dict[str, Callable[[Session], Table]] = {
     "table4": paper.table4,
     "month": pipeline.month,
     "growth": pipeline.growth,
+    "kinds": pipeline.kinds,
+    "tenfold": pipeline.tenfold,
+    "workspace": workspace.workspace,
+    "fits": fits.fits,
+    "recurring": findings.recurring,
+    "recovery": findings.recovery,
+    "held_out": findings.held_out,
+    "bursts": findings.bursts,
+    "false_alarms": findings.false_alarms,
+    "coverage": findings.coverage,
+    "seeds": findings.seeds,
     "readers": readers.readers,
     "accuracy": pipeline.accuracy,
 }

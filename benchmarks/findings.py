@@ -1,8 +1,13 @@
 """How true the patterns are: on real months, and on simulated ones whose truth is known."""
 
+import shutil
+import subprocess
+import sys
 from collections.abc import Iterator
 from functools import cache
+from pathlib import Path
 
+import duckdb
 import numpy as np
 import polars as pl
 from scipy.ndimage import gaussian_filter1d
@@ -24,10 +29,10 @@ from odpipeline.settings.patterns import UsualDays
 from odpipeline.simulation.counts import DISTANCE_EFFECT, simulate_counts
 from odpipeline.simulation.movement import TIMEZONE
 from odpipeline.simulation.planted import RAIN_EFFECT, WARMTH_EFFECT
+from odpipeline.simulation.workspace import simulate
 from odpipeline.spacetime.clocks import local_time
 
 _PAPERS = Configuration(100, 16, 0.1)
-_BUSY_DAY = 100
 _SIMULATED_MONTHS = 200
 
 
@@ -56,7 +61,7 @@ def months() -> dict[str, Counts]:
     for name, zone, month, rows in real_tables():
         in_month = pl.col("time").dt.strftime("%Y-%m") == month
         found[name] = counts_of(rows.filter(in_month, pl.col("origin") != pl.col("destination")), zone)
-    return found | {"Simulated, 600k trips": counts_of(simulate_counts(seed=11).counts, TIMEZONE)}
+    return found | {"Simulated, 1M trips": counts_of(simulate_counts(30, 1_000_000, seed=11).counts, TIMEZONE)}
 
 
 def recurring(_: Session) -> Table:
@@ -122,21 +127,21 @@ def held_out_losses(counts: Counts) -> tuple[float, float, float]:
 
 def bursts(_: Session) -> Table:
     rows = []
-    for name in ("Bengaluru", "Simulated, 600k trips"):
-        planted, found, flagged = burst_scores(months()[name], np.random.default_rng(0))
-        rows.append([name, str(planted), f"{found:.1%}", f"{flagged:.2%}"])
-    note = (
-        f"A burst doubles one day of a pair that has {_BUSY_DAY} trips or more on such a day. The last column is of the "
-        "untouched month, and so includes its real events."
+    for name in ("Bengaluru", "Simulated, 1M trips"):
+        for busy in (50, 100, 200):
+            planted, found, flagged = burst_scores(months()[name], np.random.default_rng(0), busy)
+            rows.append([name, f"{busy} or more", str(planted), f"{found:.1%}", f"{flagged:.2%}"])
+    note = "A burst doubles one day of a pair. The last column is of the untouched month, with its real events."
+    return Table(
+        "Unusual days", rows, note, ["Month", "The pair's daily trips", "Bursts planted", "Found", "Pair-days flagged"]
     )
-    return Table("Unusual days", rows, note, ["Month", "Bursts planted", "Found", "Pair-days flagged"])
 
 
-def burst_scores(counts: Counts, rng: np.random.Generator) -> tuple[int, float, float]:
+def burst_scores(counts: Counts, rng: np.random.Generator, least: int = 100) -> tuple[int, float, float]:
     month = usual_month(counts, UsualDays())
     pair, day, _ = counts.pair_days
     key = pair * KINDS + counts.kind[day]
-    busy = (np.bincount(key, counts.of_pair_day)[key] >= _BUSY_DAY * np.bincount(key)[key]) & (
+    busy = (np.bincount(key, counts.of_pair_day)[key] >= least * np.bincount(key)[key]) & (
         month.activity.counts.of_pair_day > 0
     )
     shuffled = rng.permutation(np.flatnonzero(busy))
@@ -147,6 +152,39 @@ def burst_scores(counts: Counts, rng: np.random.Generator) -> tuple[int, float, 
     flagged = set(burst.findings["pair"].unusual.select("series", "day").rows())
     found = np.mean([place in flagged for place in zip(pair[chosen], day[chosen], strict=True)])
     return len(chosen), float(found), month.findings["pair"].unusual.height / len(pair)
+
+
+def false_alarms(_: Session) -> Table:
+    days, rows = pl.datetime_range(pl.datetime(2025, 5, 1), pl.datetime(2025, 5, 31, 23), "1h", eager=True), []
+    mean = np.tile(1 + np.hanning(HOURS), 31) * np.where(days.dt.weekday() > 5, 30, 50)
+    for noise in (0.03, 0.1, 0.2):
+        rng, scores = np.random.default_rng(0), []
+        for _month in range(_SIMULATED_MONTHS):
+            factor, drop = rng.lognormal(0, noise, 31), rng.integers(31)
+            factor[drop] *= 0.33
+            city = {"origin": "a", "destination": "b", "time": days, "count": rng.poisson(mean * factor.repeat(HOURS))}
+            flagged = usual_month(counts_of(pl.DataFrame(city)), UsualDays(families=1), scopes=[]).findings["city"]
+            scores.append([drop in flagged.unusual["day"], (flagged.unusual["day"] != drop).sum()])
+        found, false = np.mean(scores, axis=0)
+        rows.append([f"{noise:.0%}", f"{found:.0%}", f"{false:.2f}"])
+    note = f"{_SIMULATED_MONTHS} simulated months each, with one day at a third of its usual trips."
+    return Table("The city's days", rows, note, ["Day-to-day noise", "That day is found", "Other days flagged a month"])
+
+
+def seeds(session: Session) -> Table:
+    metro, town = session.folder / "seeds-metro", session.folder / "seeds-town"
+    metro.mkdir()
+    shutil.copy(Path(__file__).parents[1] / "examples" / "bengaluru" / "odpipeline.toml", metro)
+    (metro / "input").symlink_to(DATA / "bengaluru")
+    simulate(town, sensors=40, detections=1_200_000, seed=11, planted=True)
+    rows = []
+    for name, folder in (("Bengaluru", metro), ("Simulated, 1.2M detections", town)):
+        command = [sys.executable, "-m", "odpipeline", "run", "--until", "evidence"]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        with duckdb.connect(folder / "data" / "catalog.duckdb", read_only=True) as catalogue:
+            judged = catalogue.sql("SELECT candidate, seeds_agreeing, seeds FROM evidence").fetchall()
+        rows.append([name, ", ".join(f"{candidate} {agreeing} of {tried}" for candidate, agreeing, tried in judged)])
+    return Table("Decisions under five seeds", rows, header=["Month", "Seeds that agree with the decision"])
 
 
 def coverage(_: Session) -> Table:

@@ -1,4 +1,4 @@
-"""Changes of level that are not unusual days: a step that lasts, and weekdays that differ every week."""
+"""Changes of level that are not unusual days: a step that lasts, a slow trend, and weekdays that differ every week."""
 
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from odpipeline.patterns.counts import KINDS, median_where, quotient
 _FEWEST_DAYS_AT_A_LEVEL = 6
 _FEWEST_DAILY_TRIPS = 10
 _STANDARD_ERRORS = 4.5
+_TREND_ERRORS = 3
 _MAD_TO_DEVIATION = 1.4826
 _MEDIAN_TO_MEAN_ERROR = 1.25
 
@@ -54,6 +55,26 @@ def find_steps(daily: np.ndarray, usual: np.ndarray, kind: np.ndarray, least_rat
         & (np.maximum(np.abs(first - old), np.abs(last - new)) < np.abs(size) / 2)
     )
     return Steps(start[:, 0], np.exp(size * is_step)[:, 0])
+
+
+def trend_levels(daily: np.ndarray, usual: np.ndarray, kind: np.ndarray, steps: Steps) -> np.ndarray | None:
+    """For one series, a steady rise or fall, if there clearly is one and it fits about as well as the step.
+
+    The slope is the median over all couples of days of one kind (Theil and Sen).
+    """
+    used, days = usual > 0, np.arange(len(kind))
+    logs = np.log(quotient(daily + 0.5, usual + 0.5))
+    first, second = np.nonzero(np.triu((kind == kind[:, None]) & used & used.T, 1))
+    if used.sum() < 2 * _FEWEST_DAYS_AT_A_LEVEL:
+        return None
+    slope = np.median((logs[0, second] - logs[0, first]) / (second - first))
+    line = slope * (days - days[used[0]].mean())[None]
+    off_line, off_step = (
+        left - _medians_by(left, used, kind) for left in (logs - line, logs - np.log(steps.levels(len(days))))
+    )
+    is_clear = np.linalg.norm(line[used]) >= _TREND_ERRORS * _deviation(off_line, used).item()
+    fits = np.abs(off_line[used]).sum() <= 1.1 * np.abs(off_step[used]).sum()
+    return np.exp(line) if is_clear and fits else None
 
 
 def weekday_levels(daily: np.ndarray, usual: np.ndarray, kind: np.ndarray, weekday: np.ndarray) -> np.ndarray:

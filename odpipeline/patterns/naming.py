@@ -7,7 +7,8 @@ from odpipeline.patterns.counts import HOURS, REST, WORKING
 _PERIOD_OF_HOUR = np.repeat(["night", "morning", "midday", "afternoon", "evening", "night"], [5, 6, 3, 3, 5, 2])
 _KINDS = {WORKING: "working days", REST: "rest days"}
 _ALIKE_FROM = 0.75
-_PEAK_FROM = 1.4
+_PEAK_FROM = 1.35
+_TWO_PEAKS_FROM = 1.2
 _SECOND_PEAK_FROM = 0.65
 _DIP_BELOW = 0.75
 
@@ -37,8 +38,7 @@ def _names(rhythm: np.ndarray, number: int) -> list[str]:
 def _shape(day: np.ndarray) -> str:
     peak = int(day.argmax())
     # A peak stands above the twelve busiest hours, since nearly every rhythm is quiet at night.
-    if day[peak] < _PEAK_FROM * np.sort(day)[HOURS // 2 :].mean():
-        return "spread over the day"
+    height = day[peak] / max(np.sort(day)[HOURS // 2 :].mean(), 1e-12)
     others = [
         hour
         for hour in np.argsort(-day)
@@ -46,9 +46,9 @@ def _shape(day: np.ndarray) -> str:
         and day[hour] >= _SECOND_PEAK_FROM * day[peak]
         and day[_between(peak, hour)].min() < _DIP_BELOW * day[hour]
     ]
-    if not others:
-        return f"{_PERIOD_OF_HOUR[peak]} peak"
-    return " and ".join(_PERIOD_OF_HOUR[sorted([peak, others[0]])]) + " peaks"
+    if others and height >= _TWO_PEAKS_FROM:
+        return " and ".join(_PERIOD_OF_HOUR[sorted([peak, others[0]])]) + " peaks"
+    return f"{_PERIOD_OF_HOUR[peak]} peak" if height >= _PEAK_FROM else "spread over the day"
 
 
 def _between(first: int, second: int) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 
 from odpipeline.patterns.counts import HOURS, KINDS, Counts, median_where, quotient
 
-_MISSED_IN_EMPTY_DAYS = 15
+_MISSED_IN_EMPTY_DAYS = 12
 _MISSED_IN_EMPTY_HOURS = 30
 _MISSED_SHARE_OF_DAY = 0.05
 _BUSY_CITY_DAY = 5
@@ -75,7 +75,10 @@ def _empty_days(daily: np.ndarray, pace: np.ndarray, kind: np.ndarray) -> np.nda
     # The rate comes from the days outside the run, so that a station's days before it opened do not dilute it.
     pace_in_run = np.stack([_run_totals(run, empty * pace * days) for days in of_kind.T], axis=2)
     rate = quotient((daily @ of_kind)[:, None], np.round(pace @ of_kind - pace_in_run, 6))
-    return empty & ((rate * pace_in_run).sum(axis=2) >= _MISSED_IN_EMPTY_DAYS)
+    # Where trips come in clumps, as on match days, empty days are likelier. This is a negative binomial's log odds.
+    mean = quotient((daily * ~empty) @ of_kind, (pace * ~empty) @ of_kind)[:, kind] * pace * ~empty
+    clumping = np.maximum(quotient(((daily - mean) ** 2 * ~empty).sum(axis=1), mean.sum(axis=1)), 1.001)[:, None]
+    return empty & ((rate * pace_in_run).sum(axis=2) * np.log(clumping) / (clumping - 1) >= _MISSED_IN_EMPTY_DAYS)
 
 
 def _empty_hours(hourly: np.ndarray, pace: np.ndarray, judged: np.ndarray, kind: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from odpipeline.patterns.expectation import (
     from_other_days,
     near_median,
 )
-from odpipeline.patterns.levels import Steps, find_steps, weekday_levels
+from odpipeline.patterns.levels import Steps, find_steps, trend_levels, weekday_levels
 from odpipeline.patterns.noise import CLIPPED_AT, fit_noise, two_sided_p
 from odpipeline.warehouse.tables.mobility import DAY_CUTS
 
@@ -59,10 +59,14 @@ def judge(series: Series, counts: Counts, bar: Bar, *, is_city: bool = False) ->
     observed, usual, ends = series
     daily, kind = observed.sum(axis=2), counts.kind
     steps = find_steps(daily / counts.weight, usual.sum(axis=2) / counts.weight, kind, (1 + bar.ratio) / 2)
-    usual = usual * steps.levels(counts.days)[..., None].astype(usual.dtype)
+    levels = steps.levels(counts.days)
+    if is_city and (trend := trend_levels(daily, usual.sum(axis=2), kind, steps)) is not None:
+        levels, steps = trend, steps._replace(ratio=np.ones(1))
+    usual = usual * levels[..., None].astype(usual.dtype)
     if is_city:
         usual *= weekday_levels(daily, usual.sum(axis=2), kind, counts.weekday)[..., None]
-    in_service = usual.any(axis=2)
+    # A holiday that the city worked says nothing of its rest days.
+    in_service = usual.any(axis=2) & ~counts.was_worked
     ordinary = in_service & near_median(daily / counts.weight, usual.sum(axis=2) / counts.weight, kind)
     expected = from_other_days(observed, usual, ordinary, counts)
     if not is_city:
@@ -153,7 +157,9 @@ def _noise_at(
     sample = slice(None, None, len(observed) // 1_000 + 1)
     fitted = np.empty((2, counts.days, len(DAY_CUTS)))
     for days in (group == which for which in np.unique(group)):
-        seen, mean = (values[sample, days].reshape(-1, len(DAY_CUTS)) for values in (observed, expected))
+        seen, mean = (
+            values[sample, days & ~counts.was_worked].reshape(-1, len(DAY_CUTS)) for values in (observed, expected)
+        )
         fitted[:, days] = np.transpose([fit_noise(*two, counts.weight) for two in zip(seen.T, mean.T, strict=True)])[
             :, None
         ]

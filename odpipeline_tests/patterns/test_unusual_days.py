@@ -113,6 +113,28 @@ def test_a_holiday_is_unusual_only_if_unlike_both_kinds_of_day(town, pace, unusu
     assert days_of(result, "city") == [town.day(12)] * unusual
 
 
+def test_a_season_is_expected_and_does_not_hide_a_bad_day(town):
+    town.mean *= 0.97 ** np.arange(31)[:, None]
+    usual = town.mean.sum(axis=(0, 2))
+    town.mean[:, 1] *= 0.7
+    result = found(town)
+    assert result.daily_trips["expected"].to_numpy() == pytest.approx(usual, rel=0.04)
+    assert days_of(result, "city") == [town.day(1)]
+    assert result.lasting_changes.is_empty()
+
+
+def test_a_step_of_the_whole_city_is_no_trend(town):
+    town.mean[:, 20:] *= 1.4
+    result = found(town)
+    assert result.lasting_changes.select("scope", "day").rows() == [("city", town.day(20))]
+    assert days_of(result, "city") == []
+
+
+def test_a_place_that_is_busy_only_now_and_then_is_not_out_of_service(town):
+    town.mean[town.at(4)] *= np.where(np.arange(31) == 2, 0.04, 0.0005)[:, None]
+    assert found(town).service_gaps.is_empty()
+
+
 def test_the_hour_that_the_clocks_skip_is_no_gap():
     times = pl.datetime_range(pl.datetime(2025, 3, 1), pl.datetime(2025, 3, 31), "1h", time_zone="UTC", eager=True)
     counts = pl.DataFrame({"origin": "a", "destination": "b", "time": times[23:-3], "count": 5_000})
