@@ -101,9 +101,17 @@ def study(
 @app.command()
 def ui(port: Annotated[int, typer.Option(min=1, max=65_535)] = 3000) -> None:
     """Start the Dagster UI and daemon on loopback, and serve the reports that the UI links to."""
-    from odpipeline.defs.ui import serve
+    from odpipeline.defs.ui import start_ui
 
-    serve(_workspace(), port)
+    start_ui(_workspace(), port)
+
+
+@app.command()
+def serve() -> None:
+    """Serve only the reports and exports on loopback, for a Dagster UI that is started in another way."""
+    from odpipeline.defs.file_server import server_of
+
+    server_of(_workspace().data).serve_forever()
 
 
 @app.command()

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any, override
 from urllib.parse import quote
 
+from odpipeline.feedback.errors import PipelineError
+
 HOST = "127.0.0.1"
 _SERVED = ("reports", "exports", "trials/*/reports", "trials/*/exports")
 
@@ -43,16 +45,19 @@ class _PublishedFiles(SimpleHTTPRequestHandler):
         """Requests would only clutter Dagster's log."""
 
 
-def serve_until_input_ends(data: Path) -> None:
-    """Standard input is a pipe from the UI's process, so the server ends with it, however that ends."""
+def server_of(data: Path) -> ThreadingHTTPServer:
     try:
         server = ThreadingHTTPServer((HOST, port_of(data)), partial(_PublishedFiles, directory=str(data)))
     except OSError as error:
-        sys.exit(f"Warning: links to reports and exports will not open. Port {port_of(data)}: {error.strerror}.")
-    threading.Thread(target=server.serve_forever, daemon=True).start()
+        raise PipelineError(f"The reports cannot be served on port {port_of(data)}: {error.strerror}.") from None
     print(f"Serving the reports on {link_to(data, 'reports/')}", flush=True)
-    sys.stdin.read()
+    return server
 
 
 if __name__ == "__main__":
-    serve_until_input_ends(Path(sys.argv[1]))
+    try:
+        threading.Thread(target=server_of(Path(sys.argv[1])).serve_forever, daemon=True).start()
+    except PipelineError as refusal:
+        sys.exit(f"Warning: {refusal}")
+    # Standard input is a pipe from the UI's process, so the server ends with it, however that ends.
+    sys.stdin.read()

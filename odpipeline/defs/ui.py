@@ -11,7 +11,7 @@ from odpipeline.defs.instance import close_dead_runs, open_instance
 from odpipeline.engine.workspace import WORKSPACE_VARIABLE, Workspace
 
 
-def serve(workspace: Workspace, port: int) -> NoReturn:
+def start_ui(workspace: Workspace, port: int) -> NoReturn:
     """Becomes `dagster dev`. It has no login, so it listens on loopback only."""
     with open_instance(workspace) as instance:
         close_dead_runs(instance, workspace)
