@@ -65,8 +65,9 @@ class Trials:
         for trial in range(trials):
             rng = np.random.default_rng(trial)
             variable = draw(rng)
-            shares = explained_shares(variable, _planted(variable, reference, planted_share, rng), trial, self.ends)
-            as_high = filter(partial(reaches, real=next(shares)), islice(shares, options.permutations))
+            labels = _planted(variable, reference, planted_share, rng)
+            shares = explained_shares(variable, labels, options.permutations, trial, self.ends)
+            as_high = filter(partial(reaches, real=next(shares)), shares)
             escaped += len(list(islice(as_high, fatal))) < fatal
         return escaped
 

@@ -1,10 +1,14 @@
 """BIRCH's CF-tree (Zhang, Ramakrishnan and Livny, 1996), with scikit-learn's insertion and split rules.
 
 An entry keeps its count, mean and summed squared deviation. Unlike a sum of squares, these lose no precision far
-from the origin, and the mean of equal rows is exactly that row.
+from the origin, and the mean of equal rows is exactly that row. The subclusters are scikit-learn's, except where a row
+is equally near two entries or exactly at the threshold.
+
+Consecutive rows often agree in their leading columns, as the cells of one pair do. Each entry therefore remembers its
+squared distance over those columns, and later rows only add the rest. No result depends on that.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,10 +18,12 @@ from odpipeline.clustering.runtime import aligned, as_int64, inline, kernel
 from odpipeline.clustering.simd import (
     WIDTH64,
     add_product,
+    at_most,
     fill,
-    first_smallest,
+    first_bit,
     keep,
     load,
+    lower,
     smallest,
     store,
     subtract,
@@ -25,7 +31,8 @@ from odpipeline.clustering.simd import (
 from odpipeline.feedback.progress import Progress
 
 ROWS_AT_ONCE = 4096
-_ROOT, _NODES, _SUBCLUSTERS, _HEIGHT = range(4)
+_ROWS_SAMPLED = 256
+_ROOT, _NODES, _SUBCLUSTERS, _HEIGHT, _RUN = range(5)
 
 
 class _Tree(NamedTuple):
@@ -38,7 +45,9 @@ class _Tree(NamedTuple):
     links: np.ndarray  # An entry's child node or, in a leaf, its subcluster.
     sizes: np.ndarray
     next_leaf: np.ndarray
-    state: np.ndarray  # Indexed by _ROOT, _NODES, _SUBCLUSTERS and _HEIGHT.
+    leading_distances: np.ndarray  # From the current row to each entry, over the leading columns.
+    measured_in: np.ndarray  # For each node, the run of rows for which its leading distances hold.
+    state: np.ndarray  # Indexed by _ROOT, _NODES, _SUBCLUSTERS, _HEIGHT and _RUN.
 
 
 class _Scratch(NamedTuple):
@@ -53,21 +62,41 @@ def _mean_at(entry: int, columns: int) -> int:
 
 
 @inline
-def _measure(tree: _Tree, node: int, point: np.ndarray, out: np.ndarray, at: int, start: int) -> int:
-    """Write squared distances to a node's entries from `start` on to `out[at:]`, and return the first nearest."""
-    least, nearest = np.inf, 0
+def _add_squares(total: Any, tree: _Tree, entry: int, point: np.ndarray, first: int, stop: int) -> Any:
+    """Add these columns to the squared distances from a point to the 16 entries from `entry` on."""
+    for column in range(first, stop):
+        step = subtract(load(tree.means, entry * point.size + column * WIDTH64), fill(point[np.uint64(column)]))
+        total = add_product(total, step, step)
+    return total
+
+
+@inline
+def _measure(tree: _Tree, node: int, point: np.ndarray, out: np.ndarray, at: int, start: int, columns: int) -> None:
+    """Write squared distances, over so many columns, to a node's entries from `start` on to `out[at:]`."""
     for block in range(start & -WIDTH64, tree.sizes[node], WIDTH64):
-        total = fill(0.0)
-        means = (node * tree.room + block) * point.size
-        for column in range(point.size):
-            step = subtract(load(tree.means, means + column * WIDTH64), fill(point[column]))
-            total = add_product(total, step, step)
-        total = keep(total, (1 << min(tree.sizes[node] - block, WIDTH64)) - 1)
-        store(out, at + block, total)
-        low = smallest(total)
-        if low < least:
-            least, nearest = low, block + first_smallest(total)
-    return nearest
+        store(out, at + block, _add_squares(fill(0.0), tree, node * tree.room + block, point, as_int64(0), columns))
+
+
+@inline
+def _nearest_entry(tree: _Tree, node: int, point: np.ndarray, leading: int, out: np.ndarray) -> int:
+    """The first of a node's nearest entries. All the squared distances are left in `out`."""
+    first, size = node * tree.room, tree.sizes[node]
+    if tree.measured_in[node] != tree.state[_RUN]:
+        tree.measured_in[node] = tree.state[_RUN]
+        _measure(tree, node, point, tree.leading_distances, first, as_int64(0), leading)
+    least = fill(np.inf)
+    for block in range(0, size, WIDTH64):
+        total = _add_squares(
+            load(tree.leading_distances, first + block), tree, first + block, point, leading, point.size
+        )
+        total = keep(total, (1 << min(size - block, WIDTH64)) - 1)
+        store(out, block, total)
+        least = lower(least, total)
+    least, nearest = fill(smallest(least)), 0
+    for block in range((size - 1) & -WIDTH64, -1, -WIDTH64):
+        found = at_most(load(out, block), least)
+        nearest = block + first_bit(found) if found else nearest
+    return first + nearest
 
 
 @inline
@@ -86,13 +115,16 @@ def _write(tree: _Tree, entry: int, point: np.ndarray, count: int, deviation: fl
 
 
 @inline
-def _absorb(tree: _Tree, entry: int, point: np.ndarray, count: int) -> None:
+def _absorb(tree: _Tree, entry: int, point: np.ndarray, count: int, leading: int) -> None:
     tree.counts[entry] += count
     share = count / tree.counts[entry]
-    at = _mean_at(entry, point.size)
+    at, distance = _mean_at(entry, point.size), 0.0
     for column in range(point.size):
         place = np.uint64(at + column * WIDTH64)
-        tree.means[place] += (point[column] - tree.means[place]) * share
+        mean = tree.means[place] = tree.means[place] + (point[column] - tree.means[place]) * share
+        if column < leading:
+            distance += (mean - point[column]) * (mean - point[column])
+    tree.leading_distances[entry] = distance
 
 
 @inline
@@ -108,13 +140,13 @@ def _split(tree: _Tree, node: int, entry: int, parent: int, scratch: _Scratch) -
     widest, pole, other_pole = -1.0, 0, 0
     for i in range(size):
         _read_mean(tree, node * room + i, point)
-        _measure(tree, node, point, distances, as_int64(0), i)
+        _measure(tree, node, point, distances, as_int64(0), i, point.size)
         for j in range(i, size):
             if distances[j] > widest:
                 widest, pole, other_pole = distances[j], i, j
     for side in range(2):
         _read_mean(tree, node * room + (other_pole if side else pole), point)
-        _measure(tree, node, point, distances, side * room, as_int64(0))
+        _measure(tree, node, point, distances, side * room, as_int64(0), point.size)
     sibling, sibling_entry = tree.state[_NODES], _append(tree, parent)
     tree.state[_NODES] += 1
     tree.sizes[node] = tree.sizes[sibling] = 0
@@ -128,13 +160,20 @@ def _split(tree: _Tree, node: int, entry: int, parent: int, scratch: _Scratch) -
         if tree.sizes[home] == 1:
             _write(tree, above, point, count, 0.0, home)
         else:
-            _absorb(tree, above, point, count)
+            _absorb(tree, above, point, count, as_int64(0))
     return sibling
 
 
 @kernel
 def _insert(
-    tree: _Tree, x: np.ndarray, row: int, threshold: float, most: int, scratch: _Scratch, member: np.ndarray
+    tree: _Tree,
+    x: np.ndarray,
+    row: int,
+    leading: int,
+    threshold: float,
+    most: int,
+    scratch: _Scratch,
+    member: np.ndarray,
 ) -> int:
     """Insert rows from `row` on, until they end or the nodes might run out, and return the next row.
 
@@ -143,18 +182,20 @@ def _insert(
     """
     state, path, point, room = tree.state, scratch.path, scratch.point, tree.room
     run_end = row
+    state[_RUN] += 1
     while row < len(x) and state[_NODES] + state[_HEIGHT] + 2 <= tree.sizes.size:
         run_end = max(run_end, row + 1)
         while run_end < len(x) and same_row(x, run_end, row):
             run_end += 1
+        differs = False
         for column in range(point.size):
+            differs |= (point[column] != x[row, column]) & (column < leading)
             point[column] = x[row, column]
+        state[_RUN] += differs
         node = leaf = entry = state[_ROOT]
         for height in range(state[_HEIGHT], -1, -1):
             leaf = node
-            entry = path[height] = node * room + _measure(
-                tree, node, point, scratch.distances, as_int64(0), as_int64(0)
-            )
+            entry = path[height] = _nearest_entry(tree, node, point, leading, scratch.distances)
             node = as_int64(tree.links[entry])
 
         taken = 0
@@ -171,9 +212,10 @@ def _insert(
             taken = run_end - row if tree.sizes[leaf] < most else 1
             entry, lowest = _append(tree, leaf), 1
             _write(tree, entry, point, taken, 0.0, state[_SUBCLUSTERS])
+            tree.leading_distances[entry] = 0.0
             state[_SUBCLUSTERS] += 1
         for height in range(lowest, state[_HEIGHT] + 1):
-            _absorb(tree, path[height], point, taken)
+            _absorb(tree, path[height], point, taken, leading)
         for repeat in range(row, row + taken):
             member[repeat] = tree.links[entry]
         row += taken
@@ -190,6 +232,7 @@ def _insert(
             if height == 1:
                 tree.next_leaf[sibling], tree.next_leaf[node] = tree.next_leaf[node], sibling
             node = parent
+            state[_RUN] += 1  # The split has used `point`.
     return row
 
 
@@ -208,9 +251,17 @@ def _number_subclusters(tree: _Tree, numbers: np.ndarray) -> int:
 def _empty_tree(nodes: int, room: int, columns: int) -> _Tree:
     entries = nodes * room
     counts, links = np.zeros(entries, np.int32), np.zeros(entries, np.int32)
-    sizes, next_leaf = np.zeros(nodes, np.int64), np.zeros(nodes, np.int64)
-    means = aligned(entries * columns, np.float64)
-    return _Tree(room, means, counts, np.zeros(entries), links, sizes, next_leaf, np.array([0, 1, 0, 0], np.int64))
+    sizes, next_leaf, measured_in = np.zeros((3, nodes), np.int64)
+    means, distances = aligned(entries * columns, np.float64), aligned(entries, np.float64)
+    state = np.array([0, 1, 0, 0, 0], np.int64)
+    return _Tree(room, means, counts, np.zeros(entries), links, sizes, next_leaf, distances, measured_in, state)
+
+
+def _leading_columns(x: np.ndarray) -> int:
+    """How many columns to remember distances over: the number that would save the most work on these rows."""
+    agree = np.logical_and.accumulate(x[1:] == x[:-1], axis=1)
+    saved = agree[~agree[:, -1]].sum(axis=0) * np.arange(1, x.shape[1] + 1)
+    return int(saved.argmax()) + 1 if saved.any() else 0
 
 
 def absorb_rows(x: Rows, threshold: float, branching_factor: int) -> tuple[np.ndarray, int]:
@@ -224,7 +275,8 @@ def absorb_rows(x: Rows, threshold: float, branching_factor: int) -> tuple[np.nd
     member, progress = np.empty(rows, np.int32), Progress("CF-tree", rows)
     for start in range(0, rows, ROWS_AT_ONCE):
         some, row = x[start : start + ROWS_AT_ONCE], 0
-        while (row := _insert(tree, some, row, threshold, most, scratch, member[start:])) < len(some):
+        leading = _leading_columns(some[:_ROWS_SAMPLED])
+        while (row := _insert(tree, some, row, leading, threshold, most, scratch, member[start:])) < len(some):
             larger = _empty_tree(tree.sizes.size * 3 // 2, room, columns)
             for old, new in zip(tree[1:], larger[1:], strict=True):
                 new[: old.size] = old

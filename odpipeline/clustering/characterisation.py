@@ -124,7 +124,7 @@ def partition(
     if len(summary.counts) < settings.k:
         return summary.nearest.copy()
     fit = minibatch_kmeans(summary.centroids, weights=summary.counts, engine=engine, **settings._asdict())
-    return fit.labels[summary.nearest]
+    return fit.labels.take(summary.nearest)
 
 
 def characterise(

@@ -21,8 +21,13 @@ def _codes(labels: ArrayLike) -> np.ndarray:
         raise PipelineError("Labels must be a flat list with one label a row.") from error
     if values.ndim != 1 or values.size == 0:
         raise PipelineError(f"Labels must be a non-empty list with one label a row, but have shape {values.shape}.")
-    if values.dtype.kind in "iu" and values.min() >= -1 and values.max() <= values.size:
-        return values.astype(np.int64) + 1
+    if (
+        np.can_cast(values.dtype, np.int64)
+        and values.dtype != bool
+        and values.min() >= -1
+        and values.max() <= values.size
+    ):
+        return values if values.min() >= 0 else values.astype(np.int64) + 1
     if values.dtype.kind == "f" and not np.isfinite(values).all():
         raise PipelineError("Labels hold NaN or infinity.")
     try:
@@ -31,16 +36,22 @@ def _codes(labels: ArrayLike) -> np.ndarray:
         raise PipelineError("Labels must all be numbers or all be text, with none missing.") from error
 
 
-def _sizes(codes: np.ndarray) -> np.ndarray:
-    sizes = np.bincount(codes)
+def _sizes(codes: np.ndarray, counts: np.ndarray | None = None) -> np.ndarray:
+    sizes = np.bincount(codes, counts).astype(np.int64)
     return sizes[sizes > 0]
 
 
-def _sizes_within(labels: ArrayLike, k: int) -> np.ndarray:
-    sizes = _sizes(_codes(labels))
-    if sizes.size > inputs.whole_number(k, "k", 2):
-        raise PipelineError(f"There are {sizes.size:,} different labels, but k is only {k:,}.")
-    return sizes
+def joint_counts(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each combination of two columns of non-negative integers that occurs, in order, and how often it does."""
+    width = int(second.max()) + 1
+    # The narrowest numbers sort the quickest.
+    joint = first.astype(np.uint32 if (int(first.max()) + 1) * width < 2**32 else np.int64)
+    joint *= width
+    np.add(joint, second, out=joint, casting="unsafe")
+    joint.sort()
+    starts = np.flatnonzero(np.r_[True, joint[1:] != joint[:-1]])
+    firsts, seconds = np.divmod(joint[starts].astype(np.int64), width)
+    return firsts, seconds, np.diff(starts, append=len(joint))
 
 
 def _shannon(sizes: np.ndarray) -> float:
@@ -59,19 +70,27 @@ def _contingency(a: ArrayLike, b: ArrayLike) -> tuple[np.ndarray, np.ndarray, np
     first, second = _codes(a), _codes(b)
     if first.size != second.size:
         raise PipelineError(f"The two partitions label {first.size:,} and {second.size:,} rows; they must be the same.")
-    return _sizes(first), _sizes(second), np.unique(first * (second.max() + 1) + second, return_counts=True)[1]
+    firsts, seconds, counts = joint_counts(first, second)
+    return _sizes(firsts, counts), _sizes(seconds, counts), counts
+
+
+def evenness(labels: ArrayLike, k: int) -> tuple[float, float]:
+    """The entropy and the diversity."""
+    sizes = _sizes(_codes(labels))
+    if sizes.size > (k := inputs.whole_number(k, "k", 2)):
+        raise PipelineError(f"There are {sizes.size:,} different labels, but k is only {k:,}.")
+    pairs = int(sizes.sum()) ** 2
+    return min(_shannon(sizes) / math.log(k), 1.0), (pairs - _squares(sizes)) * k / (pairs * (k - 1))
 
 
 def entropy(labels: ArrayLike, k: int) -> float:
     """-Σ p log p / log k over the label shares p, where `k` is the number of clusters asked for."""
-    return min(_shannon(_sizes_within(labels, k)) / math.log(k), 1.0)
+    return evenness(labels, k)[0]
 
 
 def diversity(labels: ArrayLike, k: int) -> float:
     """(1 - Σ p²) / (1 - 1/k) over the label shares p, where `k` is the number of clusters asked for."""
-    sizes = _sizes_within(labels, k)
-    pairs = int(sizes.sum()) ** 2
-    return (pairs - _squares(sizes)) * int(k) / (pairs * (int(k) - 1))
+    return evenness(labels, k)[1]
 
 
 def nmi(a: ArrayLike, b: ArrayLike) -> float:

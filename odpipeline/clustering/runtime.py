@@ -4,8 +4,9 @@ Results never depend on the number of threads. NUMBA_NUM_THREADS lowers that num
 """
 
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from types import TracebackType
@@ -24,6 +25,7 @@ _INLINE_OPTIONS: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 _LONGEST_SPAN = 1 << 14
 _SHORTEST_SPAN = 512
+_share: ContextVar[int] = ContextVar("share of the threads", default=0)
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
@@ -82,8 +84,9 @@ def aligned(size: int, dtype: type) -> np.ndarray:
 
 
 def thread_count() -> int:
+    """All the cores or, within the work of `Workers.map`, that work's share of them."""
     # Not numba.get_num_threads(), which starts Numba's own threads. They do not survive a fork.
-    return min(usable_cpus(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    return _share.get() or min(usable_cpus(), numba.config.NUMBA_NUM_THREADS)
 
 
 class Workers:
@@ -99,17 +102,23 @@ class Workers:
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         self._pool.shutdown(cancel_futures=True)
 
-    def map[Item, Result](self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        return list(self._pool.map(work, items))
+    def map[Item, Result](self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Call `work` on each item. It may use `Workers` of its own."""
+
+        def with_its_share(item: Item) -> Result:
+            with _share.set(max(self._count // len(items), 1)):
+                return work(item)
+
+        return list(self._each(with_its_share, items))
 
     def spread[Result](self, work: Callable[[int, int], Result], size: int, stage: str) -> list[Result]:
         """Call `work(start, stop)` on spans that cover `range(size)`."""
         span = min(max(-(-size // self._count), _SHORTEST_SPAN), _LONGEST_SPAN)
-        if size <= span:
-            return [work(0, size)]
-        progress = Progress(stage, size)
-        results = []
-        for result in self._pool.map(lambda start: work(start, min(start + span, size)), range(0, size, span)):
+        progress, results = Progress(stage, size), []
+        for result in self._each(lambda start: work(start, min(start + span, size)), range(0, size, span)):
             results.append(result)
             progress.reach(min(len(results) * span, size))
         return results
+
+    def _each[Item, Result](self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        return self._pool.map(work, items) if min(self._count, len(items)) > 1 else map(work, items)

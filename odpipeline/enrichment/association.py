@@ -1,16 +1,18 @@
 """How much of a variable a partition explains, and whether luck would do as well."""
 
 from collections.abc import Iterator
-from itertools import chain, count, islice, repeat
+from itertools import batched, chain, islice, repeat
 from typing import NamedTuple
 
 import numpy as np
 
+from odpipeline.clustering.indicators import joint_counts
 from odpipeline.clustering.runtime import kernel
 from odpipeline.enrichment import shuffling
 from odpipeline.enrichment.variable import Variable
 
 _ROUNDING = 1e-10
+_TURNS_AT_ONCE = 200
 
 
 class Association(NamedTuple):
@@ -30,7 +32,7 @@ def association(
     variable: Variable, labels: np.ndarray, permutations: int, seed: int, pair_ends: np.ndarray | None = None
 ) -> Association:
     """For a variable of pairs, `pair_ends` has the numbers of each pair's two sensors."""
-    real, *drawn = islice(explained_shares(variable, labels, seed, pair_ends), 1 + permutations)
+    real, *drawn = explained_shares(variable, labels, permutations, seed, pair_ends)
     as_high = sum(reaches(share, real) for share in drawn)
     return Association(real, float(np.mean(drawn)), (1 + as_high) / (1 + permutations))
 
@@ -41,22 +43,22 @@ def reaches(drawn: float, real: float) -> bool:
 
 
 def explained_shares(
-    variable: Variable, labels: np.ndarray, seed: int, pair_ends: np.ndarray | None = None
+    variable: Variable, labels: np.ndarray, permutations: int, seed: int, pair_ends: np.ndarray | None = None
 ) -> Iterator[float]:
-    """The share of the variance that the labels explain: first as it really is, then in endless permutations."""
+    """The share of the variance that the labels explain: first as it really is, then in each permutation."""
     scalings = [[scale.scaling for scale in variable.scales(end)] for end in range(len(variable.ends))]
     varying = (np.array(scalings) != "dropped as constant").any(axis=0)
     if not varying.any():
-        return repeat(0.0)
+        return repeat(0.0, 1 + permutations)
     table = np.ascontiguousarray(variable.table[:, varying] - variable.table[:, varying].mean(axis=0))
     is_indicator = np.array([feature in variable.indicators for feature in variable.features])[varying]
     rng = shuffling.generator(variable, seed)
     if variable.level == "cell":
-        arrangements = _across_cells(variable, table, labels, rng)
+        arrangements = _across_cells(variable, table, labels, permutations, rng)
     else:
         arrangements = _across_units(variable, chain([table], _permuted(variable, table, rng, pair_ends)), labels)
     sizes, is_indicator = np.bincount(labels), np.tile(is_indicator, len(variable.ends))
-    return (_explained(moments, sizes, is_indicator) for moments in arrangements)
+    return (_explained(moments, sizes, is_indicator) for moments in islice(arrangements, 1 + permutations))
 
 
 def _explained(moments: _Moments, sizes: np.ndarray, is_indicator: np.ndarray) -> float:
@@ -73,18 +75,41 @@ def _explained(moments: _Moments, sizes: np.ndarray, is_indicator: np.ndarray) -
 
 
 def _across_cells(
-    variable: Variable, table: np.ndarray, labels: np.ndarray, rng: np.random.Generator
+    variable: Variable, table: np.ndarray, labels: np.ndarray, permutations: int, rng: np.random.Generator
 ) -> Iterator[_Moments]:
-    """The real arrangement, then the draws. Cells stand in a ring in random order, and each draw turns the values.
+    """The real arrangement, then the draws. The cells stand in a ring in random order, and the values turn around it.
 
-    The turns form a group, so the test is exact, and none pays for shuffling millions of cells afresh.
+    The draws are consecutive turns, with the real arrangement at a random place among them. That keeps the test exact
+    (Besag and Clifford, 1989), and lets one pass over millions of cells serve hundreds of draws.
     """
     cells, clusters = len(labels), int(labels.max()) + 1
-    ring = rng.permutation(cells)
-    labels, twice = labels[ring].astype(np.int32), np.tile(variable.units[ring, 0].astype(np.int32), 2)
-    squares, once = variable.cells_per_unit() @ table**2, np.ones(cells, np.int32)
-    for turn in chain([0], (int(rng.integers(cells)) for _ in count())):
-        yield _Moments(_cluster_sums(labels, twice[turn : turn + cells], once, table, clusters), squares)
+    ring = labels.astype(np.int64) << 32 | variable.units[:, 0]
+    rng.shuffle(ring)
+    labels, units = (ring >> 32).astype(np.int32), ring.astype(np.int32)
+    squares = (variable.cells_per_unit()[:, None] * table**2).sum(axis=0)
+    behind = int(rng.integers(permutations + 1))
+
+    def turned(first: int, turns: int) -> np.ndarray:
+        """The sums by turn, cluster and column."""
+        shifted = np.resize(np.roll(units, -first), cells + turns)
+        sums = np.zeros((table.shape[1], clusters, turns))
+        for values, of_column in zip(table.T, sums, strict=True):
+            _add_turns(labels, values.take(shifted), of_column)
+        return sums.T
+
+    # The batch that holds the real arrangement, which is turn 0, comes first.
+    turns = range(-behind, permutations + 1 - behind)
+    for batch in sorted(batched(turns, _TURNS_AT_ONCE, strict=False), key=lambda batch: 0 not in batch):
+        sums = turned(batch[0], len(batch))
+        yield from (_Moments(sums[turn - batch[0]], squares) for turn in sorted(batch, key=bool))
+
+
+@kernel
+def _add_turns(labels: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
+    for cell in range(labels.size):
+        own, ahead = sums[labels[cell]], values[cell:]
+        for turn in range(own.size):
+            own[turn] += ahead[turn]
 
 
 def _permuted(
@@ -100,10 +125,9 @@ def _permuted(
 
 
 def _across_units(variable: Variable, tables: Iterator[np.ndarray], labels: np.ndarray) -> Iterator[_Moments]:
-    clusters, units, ends = int(labels.max()) + 1, len(variable.table), []
+    clusters, ends = int(labels.max()) + 1, []
     for end in range(len(variable.ends)):
-        joint, cells = np.unique(labels.astype(np.int64) * units + variable.units[:, end], return_counts=True)
-        entries = [column.astype(np.int32) for column in (*np.divmod(joint, units), cells)]
+        entries = [column.astype(np.int32) for column in joint_counts(labels, variable.units[:, end])]
         ends.append((entries, variable.cells_per_unit(end)))
     for table in tables:
         yield _Moments(

@@ -47,7 +47,7 @@ def labels_from(summary: Summary, k: int, options: Characterisation, engine: Eng
 
 def step(reference: Epoch | None, candidate: str, labels: np.ndarray, k: int) -> Epoch:
     """Judges a partition against the latest accepted epoch. Without one, it is the baseline."""
-    entropy, diversity = indicators.entropy(labels, k), indicators.diversity(labels, k)
+    entropy, diversity = indicators.evenness(labels, k)
     if reference is None:
         return Epoch(rule.baseline(entropy, diversity), labels)
     decision = rule.judge(

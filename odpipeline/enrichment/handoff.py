@@ -15,11 +15,11 @@ def compare(structure: Variable, discovered: np.ndarray, baseline: np.ndarray, k
     agreement = {"ari": indicators.ari(discovered, baseline), "nmi": indicators.nmi(discovered, baseline)}
     rows = []
     for partition, labels in {"hdbscan": discovered, "baseline": baseline}.items():
-        joint, cells = np.unique(structure.units[:, 0].astype(np.int64) * k + labels, return_counts=True)
-        units, unit_labels = np.divmod(joint, k)
+        units, unit_labels, cells = indicators.joint_counts(structure.units[:, 0], labels)
+        entropy, diversity = indicators.evenness(labels, k)
         rows.append(
             {"partition": partition, "cells": len(labels), "k": k, "k_occupied": len(np.unique(unit_labels))}
             | validity_indices(table[units], cells, unit_labels)._asdict()
-            | {"entropy": indicators.entropy(labels, k), "diversity": indicators.diversity(labels, k), **agreement}
+            | {"entropy": entropy, "diversity": diversity, **agreement}
         )
     return rows

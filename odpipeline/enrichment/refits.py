@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from odpipeline.clustering.characterisation import restore_summary, summarise
+from odpipeline.clustering.runtime import Workers
 from odpipeline.compute.jobs import Compute, Finished, Job, finish
 from odpipeline.enrichment import epochs, rule
 from odpipeline.enrichment.shuffling import Shuffle, shuffled
@@ -107,4 +108,11 @@ def _partitions(
         summary = restore_summary(matrix, tree.member, tree.nearest, tree.leaf_nodes)
     else:
         summary = summarise(matrix, options.threshold, options.branching_factor, engine=engine)
-    return [epochs.labels_from(summary, recipe.k, recipe.options, engine) for recipe in recipes]
+
+    def labels(recipe: Recipe) -> np.ndarray:
+        # The narrowest type, because dozens of these are held at once.
+        return epochs.labels_from(summary, recipe.k, recipe.options, engine).astype(np.min_scalar_type(recipe.k))
+
+    # Whole fits side by side keep the cores busier than one fit on all of them. scikit-learn has its own threads.
+    with Workers() as workers:
+        return workers.map(labels, recipes) if engine == "compiled" else list(map(labels, recipes))

@@ -62,14 +62,17 @@ def _sensor_effects(table: np.ndarray, ends: np.ndarray, sensors: int) -> tuple[
 
 def _reverse_pairs(ends: np.ndarray) -> np.ndarray:
     """Each pair's opposite direction, or -1."""
-    rows = {pair: row for row, pair in enumerate(map(tuple, ends.tolist()))}
-    return np.array([rows.get(pair[::-1], -1) for pair in rows])
+    keys, opposite = (ends[:, first].astype(np.int64) << 32 | ends[:, 1 - first] for first in (0, 1))
+    order = np.argsort(keys)
+    found = order[np.searchsorted(keys, opposite, sorter=order) % len(keys)]
+    return np.where(keys[found] == opposite, found, -1)
 
 
 def _pair_order(reverse: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Pairs used one way, pairs used both ways and round trips each change places among themselves."""
     order = np.arange(len(reverse))
-    alone, forward = np.flatnonzero(reverse < 0), np.flatnonzero(reverse > order)
-    order[alone] = rng.permutation(alone)
+    one_way, forward, round_trips = map(np.flatnonzero, (reverse < 0, reverse > order, reverse == order))
+    order[one_way], order[round_trips] = rng.permutation(one_way), rng.permutation(round_trips)
     order[forward] = rng.permutation(np.where(rng.random(len(forward)) < 0.5, forward, reverse[forward]))
     order[reverse[forward]] = reverse[order[forward]]
     return order

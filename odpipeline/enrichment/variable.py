@@ -89,6 +89,13 @@ class Variable:
         return [np.bincount(units, minlength=len(self.table)) for units in self.units.T]
 
     def scales(self, end: int) -> list[ColumnScale]:
+        return self._scales[end]
+
+    @cached_property
+    def _scales(self) -> list[list[ColumnScale]]:
+        return [self._measure_scales(end) for end in range(len(self.ends))]
+
+    def _measure_scales(self, end: int) -> list[ColumnScale]:
         weights = self.cells_per_unit(end)
         table, weights = self.table[weights > 0], weights[weights > 0]
         mean = table[0] + np.average(table - table[0], axis=0, weights=weights)
