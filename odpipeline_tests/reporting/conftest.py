@@ -28,18 +28,20 @@ def page_of():
 
 @pytest.fixture(scope="session")
 def journeys(finished):
-    """Each transition with its cell, period, cluster and family, worked out in SQL from the catalogue."""
+    """Each transition with its day, hour, period, family and cluster, worked out in SQL from the catalogue."""
     return finished.frame(
-        """WITH local AS (SELECT *, hour(timezone('Europe/Madrid', departed_at)) AS hour FROM transitions),
+        """WITH local AS (SELECT *, date_trunc('hour', departed_at) AS slot_start,
+                                 timezone('Europe/Madrid', departed_at) AS at_local FROM transitions),
            labels AS (FROM epoch_labels WHERE candidate = (SELECT arg_max(candidate, epoch) FROM decision_record))
-           SELECT device, origin, destination, cell_id, hour, label AS cluster, coalesce(family, 0) AS family,
+           SELECT device, origin, destination, cell_id, day, kind, hour(at_local) AS hour, family, label AS cluster,
                   CASE WHEN hour BETWEEN 6 AND 11 THEN '06-12' WHEN hour BETWEEN 12 AND 20 THEN '12-21'
                        ELSE '21-06' END AS period,
                   origins.name AS origin_name, destinations.name AS destination_name,
                   origins.name || ' → ' || destinations.name AS pair_name
-           FROM (SELECT *, date_trunc('hour', departed_at) AS slot_start FROM local)
-           JOIN od_tensor USING (origin, destination, slot_start)
+           FROM local JOIN od_tensor USING (origin, destination, slot_start)
+           JOIN pair_families USING (origin, destination)
+           JOIN daily_trips ON day = at_local::DATE
            JOIN sensors origins ON origins.sensor = origin
            JOIN sensors destinations ON destinations.sensor = destination
-           LEFT JOIN labels USING (cell_id) LEFT JOIN cluster_profiles ON label = cluster"""
+           LEFT JOIN labels USING (cell_id)"""
     )

@@ -34,6 +34,7 @@ def test_the_flow_lines_are_valid_geojson_and_agree_with_the_matrices(finished):
     zones = {row["sensor"]: int(row["zone"]) for row in rows_of(finished.root / FOLDER / "zones.csv")}
     with openmatrix.open_file(finished.root / FOLDER / "matrices.omx") as file:
         assert file.list_matrices() == ["trips_06_12", "trips_12_21", "trips_21_06"]
+        assert {file[name].dtype for name in file.list_matrices()} == {np.dtype("float64")}
         assert all(check(file)[0] for check in (validator.check1, validator.check2, validator.check3, validator.check4))
         for line, flow in zip(lines.features, rows_of(finished.root / FOLDER / "flows.csv"), strict=True):
             ends = flow["origin"], flow["dest"]
@@ -54,7 +55,7 @@ def test_the_decision_record_has_each_verdict_beside_its_outcome(finished):
 def test_the_same_month_gives_the_same_bytes(tiny):
     files = [*sorted((tiny.root / FOLDER).iterdir()), tiny.root / "data/reports/2025-05.html"]
     before = [(path.read_bytes(), path.stat().st_mtime_ns) for path in files]
-    tiny.materialise("cluster_profiles", "month_comparison", "exports", "report")
+    tiny.materialise("published_flows", "cluster_profiles", "month_comparison", "exports", "report")
     for path, (content, written) in zip(files, before, strict=True):
         assert (path.read_bytes() == content, path.stat().st_mtime_ns > written) == (True, True), path.name
 
@@ -73,10 +74,10 @@ def test_names_do_not_become_formulas(tmp_path, name, written):
 
 
 def test_twenty_thousand_zones_need_no_dense_matrix(tmp_path):
-    sensors = pl.DataFrame({"sensor": [f"{number:05}" for number in range(20_000)]})
+    sensors = pl.DataFrame({"sensor": [f"{number:05}" for number in range(20_000)]}).with_row_index("zone", 1)
     flows = pl.DataFrame(
         {"origin": ["00000", "19999", "00127"], "destination": ["19999", "19998", "00128"], "trips": [16, 17, 18]}
-    ).with_columns(period=pl.lit("06-12"), family=None)
+    ).with_columns(period=pl.lit("06-12"))
     tracemalloc.start()
     exports.write_matrices(flows, sensors, ["06-12"], tmp_path / "large.omx")
     _, peak = tracemalloc.get_traced_memory()
