@@ -7,8 +7,8 @@ from typing import NamedTuple
 from odpipeline.reporting.phrases import compact, roughly, signed_percent
 
 _FILLED = 0.76
-_TOPS = (1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10)
-_RATIOS = (1.1, 1.25, 1.5, 2, 4, 10)
+_TOPS = (1, 1.2, 1.4, 1.6, 2, 3, 4, 5, 6, 8, 10)
+_REACHES = (10, 25, 50, 100, 200, 300)
 
 
 class Bar(NamedTuple):
@@ -47,7 +47,7 @@ class Interval(NamedTuple):
     estimate: float
     high: float
     look: str
-    ticks: list[tuple[int, str]]
+    ticks: list[tuple[float, str]]
 
 
 def axis_top(highest: float) -> float:
@@ -114,16 +114,16 @@ def hours_chart(caption: str, trips: dict[int, float], look: str, highest: float
 
 
 def intervals(changes_pct: Sequence[tuple[float, float, float]]) -> list[Interval]:
-    """Each (low, estimate, high) on one scale of ratios, on which halving is as long as doubling."""
-    logs = [[math.log(max(1 + change / 100, 1e-9)) for change in three] for three in changes_pct]
-    furthest = max((abs(value) for three in logs for value in three), default=0)
-    ratio = next((ratio for ratio in _RATIOS if math.log(ratio) >= furthest), _RATIOS[-1])
-    ticks = [(0, signed_percent(100 / ratio - 100)), (50, "0"), (100, signed_percent(100 * ratio - 100))]
+    """Each (low, estimate, high), on one scale. An interval that passes its end is cut there."""
+    furthest = max((abs(change) for three in changes_pct for change in three), default=0)
+    most = next((reach for reach in _REACHES if reach >= furthest), _REACHES[-1])
+    least = -min(most, 100)
 
-    def across(value: float) -> float:
-        return round(min(max(50 + 50 * value / math.log(ratio), 0), 100), 1)
+    def across(change: float) -> float:
+        return round(100 * (min(change, most) - least) / (most - least), 1)
 
+    ticks = [(0, signed_percent(least)), (across(0), "0"), (100, signed_percent(most))]
     return [
         Interval(across(low), across(estimate), across(high), "clear" if low * high > 0 else "", ticks)
-        for low, estimate, high in logs
+        for low, estimate, high in changes_pct
     ]

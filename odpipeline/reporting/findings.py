@@ -25,6 +25,9 @@ from odpipeline.reporting.sections.quality import loss_sentence
 from odpipeline.reporting.sections.rhythms import peak_sentence
 
 MOST_HEADLINES = 5
+_NOTABLE_GAP = 0.01
+_NOTABLE_DRIFT = 0.2
+_MANY_PLACES = 0.05
 
 
 class Headline(NamedTuple):
@@ -52,10 +55,14 @@ def _gaps(results: Results) -> Iterator[str]:
         )
     if partial.len():
         yield f"Some hours have no data on {day_runs(partial)}."
-    silent = results.gaps.filter(pl.col("gap").is_in(["outage", "stopped"]))["sensor"].drop_nulls().unique()
-    if silent.len():
-        names = listed(sorted(map(results.name, silent)), 3)
-        yield f"{counted(silent.len(), 'place')} recorded nothing on days when many trips were expected: {names}."
+    # A quiet place that was shut for a day is listed with the unusual days, and is no warning about the month.
+    shut = results.gaps.filter(pl.col("gap").is_in(["outage", "stopped"])).join(results.places, on="sensor")
+    length = (pl.col("last_day") - pl.col("first_day")).dt.total_days() + 1
+    days_open = (days.height - missing.len() - length.sum().over("sensor")).clip(1)
+    missed = shut.select((pl.sum_horizontal("trips_out", "trips_in") * length / days_open).sum()).item()
+    if missed >= _NOTABLE_GAP * results.trips:
+        names = listed(sorted(set(shut["name"])), 3)
+        yield f"On some days there were next to no trips at {names}: a closure, or a gap in the data."
 
 
 def headlines(results: Results) -> list[Headline]:
@@ -63,9 +70,9 @@ def headlines(results: Results) -> list[Headline]:
     candidates = [
         Headline("days", _volume(results)),
         Headline("changes", volume_change(results)),
-        Headline("days", _lasting_change(results)),
+        Headline("days", _change_within(results)),
         Headline("days", _most_unusual_day(results)),
-        Headline("flows", busiest_flow(results)),
+        Headline("flows", _busiest_flow(results)),
         Headline("effects", _clearest_effect(results)),
         Headline("hours", peak_sentence(results, "working")),
         Headline("families", _largest_family(results)),
@@ -80,18 +87,50 @@ def _volume(results: Results) -> str:
     working, rest = (days.filter(data="complete", kind=kind)["trips"] for kind in ("working", "rest"))
     if any(trips.is_empty() or trips.has_nulls() for trips in (working, rest)):
         return f"{total}."
-    working_day, rest_day = (roughly(trips.sum() / trips.len()) for trips in (working, rest))
-    return f"{total}: about {working_day} on a working day and {rest_day} on a weekend day or holiday."
+    return f"{total}: about {_mean(working)} on a working day and {_mean(rest)} on a weekend day or holiday."
 
 
-def _lasting_change(results: Results) -> str:
-    for change in results.lasting_changes.filter(scope="city").head(1).iter_rows(named=True):
-        return f"From {long_day(change['day'])} on, there were {more_or_fewer(change['change_pct'])} trips than before."
+def _change_within(results: Results) -> str:
+    """A step that lasted, or many places opening, or else a drift from the month's start to its end."""
+    for change in results.lasting_changes.filter(scope="city").drop_nulls(["trips_before", "trips_after"]).to_dicts():
+        before, after = roughly(change["trips_before"]), roughly(change["trips_after"])
+        return f"From {long_day(change['day'])} on, there were about {after} trips a day, against {before} before."
+    unusual = results.unusual_days.filter(scope="city")
+    ordinary = results.days.filter(data="complete", kind="working").join(unusual, on="day", how="anti").sort("day")
+    if ordinary["trips"].has_nulls():
+        return ""
+    return _opening(results, ordinary) or _drift(ordinary["trips"])
+
+
+def _opening(results: Results, ordinary: pl.DataFrame) -> str:
     opened = results.gaps.filter(gap="not_started").drop_nulls("sensor").group_by("last_day").len()
-    for last_day, places in opened.filter(pl.col("len") > 2).sort("len", "last_day").tail(1).iter_rows():
-        first_day = results.days.filter(pl.col("day") > last_day, pl.col("data") != "missing")["day"][0]
-        return f"{places:,} places had their first trips of the month on {long_day(first_day)}."
+    many = opened.filter(pl.col("len") >= max(2, _MANY_PLACES * results.places.height))
+    for last_day, places in many.sort("len", "last_day").tail(1).iter_rows():
+        later = pl.col("day") > last_day
+        first_day = results.days.filter(later, pl.col("data") != "missing")["day"][0]
+        before, after = (ordinary.filter(when)["trips"] for when in (~later, later))
+        opening = f"{places:,} places came into use on {long_day(first_day)}"
+        if before.is_empty() or after.is_empty():
+            return f"{opening}."
+        return (
+            f"{opening}; an ordinary working day then had about {_mean(after)} trips, against {_mean(before)} before."
+        )
     return ""
+
+
+def _drift(ordinary: pl.Series) -> str:
+    first, last = ordinary.head(5), ordinary.tail(5)
+    are_apart = ordinary.len() >= 10 and (min(first) > max(last) or max(first) < min(last))
+    if not are_apart or abs(last.sum() / first.sum() - 1) < _NOTABLE_DRIFT:
+        return ""
+    return (
+        f"Trips {'rose' if last.sum() > first.sum() else 'fell'} during the month, "
+        f"from about {_mean(first)} on its first five ordinary working days to {_mean(last)} on its last five."
+    )
+
+
+def _mean(trips: pl.Series) -> str:
+    return roughly(trips.sum() / trips.len())
 
 
 def _most_unusual_day(results: Results) -> str:
@@ -101,13 +140,13 @@ def _most_unusual_day(results: Results) -> str:
         if trips is None or not expected:
             continue
         day = long_day(row["day"]) + (f" ({row['holiday']})" if row["holiday"] else "")
-        which = "The one unusual day" if unusual.height == 1 else f"Of {unusual.height} unusual days, the furthest out"
+        which = "The one unusual day" if unusual.height == 1 else f"Of {unusual.height} unusual days, the most marked"
         had = f"{amount(trips)} trips{f' in {when}' if when else ''}"
         return f"{which} was {day}, with {had}, {more_or_fewer(100 * (trips / expected - 1))} than expected."
     return ""
 
 
-def busiest_flow(results: Results) -> str:
+def _busiest_flow(results: Results) -> str:
     for flow in results.flows.filter(period=ALL_DAY).head(1).iter_rows(named=True):
         return f"The busiest flow was {results.route(flow)}, with {counted(flow['trips'], 'trip')}."
     return ""
@@ -121,7 +160,7 @@ def _clearest_effect(results: Results) -> str:
 
 
 def _largest_family(results: Results) -> str:
-    if results.recurrence["families"]["verdict"] != "recur" or results.families.height < 2:
+    if results.doubt("families") or results.families.height < 2:
         return ""
     for family in results.families.head(1).drop_nulls(["name", "share"]).iter_rows(named=True):
         return (

@@ -51,13 +51,13 @@ def figures(*headings: str) -> list[Heading]:
 
 
 def grid(headings: Sequence[Heading | str], rows: Iterable[Sequence[Cell | str]], look: str = "") -> Grid | None:
-    """None if there are no rows. On a phone, each row of a "wide" table becomes a card."""
+    """None if there are no rows. Empty columns are left out. On a phone, each row of a "wide" table becomes a card."""
     heads = [Heading(heading) if isinstance(heading, str) else heading for heading in headings]
-    cells = [
-        [(head, Cell(cell) if isinstance(cell, str) else cell) for head, cell in zip(heads, row, strict=True)]
-        for row in rows
-    ]
-    return Grid(heads, cells, look or ("wide" if len(heads) > _MOST_COLUMNS_ON_A_PHONE else "")) if cells else None
+    cells = [[Cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+    used = [column for column in range(len(heads)) if any(row[column] != Cell() for row in cells)]
+    look = look or ("wide" if len(used) > _MOST_COLUMNS_ON_A_PHONE else "")
+    lines = [[(heads[column], row[column]) for column in used] for row in cells]
+    return Grid([heads[column] for column in used], lines, look) if cells else None
 
 
 def technical_grid(table: pl.DataFrame) -> Grid | None:

@@ -1,11 +1,8 @@
 """Renders the monthly report: one HTML file that holds its own styles, scripts and data."""
 
-from typing import Any
-
 from odpipeline.reporting.charts import hours_chart
-from odpipeline.reporting.findings import busiest_flow, headlines, notices
-from odpipeline.reporting.flows import ALL_DAY
-from odpipeline.reporting.phrases import counted, hours, month_name
+from odpipeline.reporting.findings import headlines, notices
+from odpipeline.reporting.phrases import month_name
 from odpipeline.reporting.results import Results
 from odpipeline.reporting.script_data import packed_data
 from odpipeline.reporting.sections.changes import changes_section
@@ -14,6 +11,7 @@ from odpipeline.reporting.sections.effects import effects_section
 from odpipeline.reporting.sections.method import method_section
 from odpipeline.reporting.sections.quality import quality_section
 from odpipeline.reporting.sections.rhythms import families_section, hours_section
+from odpipeline.reporting.sections.whereabouts import flows_section
 from odpipeline.reporting.templating import asset_text, template
 
 _SCRIPTS = ("common.js", "map.js", "matrix.js", "flows.js", "places.js", "clusters.js", "start.js")
@@ -30,7 +28,7 @@ def render(results: Results) -> str:
         headlines=headlines(results),
         daily=daily_chart(results),
         days=days_section(results),
-        flows=_flows_section(results),
+        flows=flows_section(results),
         hours=hours_section(results),
         place_hours=[hours_chart("Departures", {}, "out"), hours_chart("Arrivals, by the hour they set out", {}, "in")],
         families=families_section(results),
@@ -41,14 +39,3 @@ def render(results: Results) -> str:
         script=asset_text(*_SCRIPTS),
         data=packed_data(results),
     )
-
-
-def _flows_section(results: Results) -> dict[str, Any]:
-    unplaced = results.places["lat"].null_count()
-    return {
-        "lead": busiest_flow(results),
-        "has_map": results.has_map,
-        "periods": {ALL_DAY: "Whole day"} | {name: hours(*map(int, name.split("-"))) for name in results.periods},
-        "unplaced": counted(unplaced, "place") if unplaced else "",
-        "credit": "Roads: © OpenStreetMap contributors." if results.ground.roads.height else "",
-    }

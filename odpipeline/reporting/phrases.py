@@ -31,7 +31,7 @@ def compact(value: float) -> str:
 def percent(share: float | None) -> str:
     if share is None:
         return WITHHELD
-    return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+    return "under 1%" if 0 < share < 0.005 else "over 99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
 def signed_percent(change_pct: float | None) -> str:
@@ -75,6 +75,10 @@ def day_runs(days: Iterable[date]) -> str:
 
 def hours(start: int, end: int) -> str:
     return f"{start:02}:00\N{EN DASH}{end:02}:00"
+
+
+def period_name(period: str) -> str:
+    return hours(*map(int, period.split("-")))
 
 
 def spaced(name: str) -> str:

@@ -98,6 +98,10 @@ class Results:
     def _names(self) -> dict[str, str]:
         return dict(self.places.select("sensor", "name").iter_rows())
 
+    def doubt(self, groups: str) -> str:
+        """Why not to rely on the families, or the clusters. Empty if they recur."""
+        return "" if self.recurrence[groups]["verdict"] == "recur" else self.recurrence[groups]["explanation"]
+
     def name(self, sensor: str) -> str:
         return self._names.get(sensor, sensor)
 

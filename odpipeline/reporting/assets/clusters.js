@@ -3,7 +3,7 @@
 const CLUSTERS_ON_A_PAGE = 12;
 
 function profileRow(cluster) {
-  const percent = (share) => (share === null ? "withheld" : share > 0 && share < 0.005 ? "<1%" : `${Math.round(100 * share)}%`);
+  const percent = (share) => (share === null ? "withheld" : share > 0 && share < 0.005 ? "under 1%" : `${Math.round(100 * share)}%`);
   const leaders = (list) => list.map((leader) => `${leader.name} (${percent(leader.share)})`).join(", ") || "withheld";
   const hour = (part) => String((24 * part) / cluster.rhythm.length).padStart(2, "0");
   const hours = cluster.rhythm.flatMap((share, part) => (share ? [`${hour(part)}–${hour(part + 1)} h (${percent(share)})`] : []));

@@ -1,32 +1,35 @@
 // A map of flows over zones and roads. Positions are in the report's own flat grid, with y pointing south.
 
 const LABEL_SIZE = 12;
-const MOST_LABELS = 22;
+const MOST_LABELS = 18;
 
 // Half an arrow, on the right of the line between two places, so that the two directions lie side by side.
 function halfArrow([x0, y0], [x1, y1], width) {
   const length = Math.hypot(x1 - x0, y1 - y0) || 1;
   const [dx, dy] = [(x1 - x0) / length, (y1 - y0) / length];
-  const gap = Math.min(4, length / 6);
+  const gap = Math.min(5, length / 6);
   const neck = length - gap - Math.min(5 + 1.8 * width, length / 2);
   const corners = [[gap, 0], [length - gap, 0], [neck, 1.6 * width + 2], [neck, width], [gap, width]];
   const point = ([along, across]) => `${(x0 + along * dx - (across + 0.4) * dy).toFixed(1)},${(y0 + along * dy + (across + 0.4) * dx).toFixed(1)}`;
   return corners.map(point).join(" ");
 }
 
-// Names go to the first places for which there is room, on whichever side is free.
+// Names go to the first places for which there is room, on the free side that hides the fewest others.
 function placedLabels(places, at, width, height, taken, most) {
   const labels = [];
   const overlap = (a, b) => a[0] < b[2] && b[0] < a[2] && a[1] < b[3] && b[1] < a[3];
+  const dots = [...places].map(at);
+  const dotsUnder = (box) => dots.filter(([x, y]) => overlap(box, [x - 2, y - 2, x + 2, y + 2])).length;
   for (const place of places) {
     const [x, y] = at(place);
     if (labels.length === most || x < 0 || x > width || y < 0 || y > height) continue;
     const name = shortened(place.name, 26);
     const long = textWidth(name, LABEL_SIZE) + 6;
     const sides = [[x + 6, y - 8], [x - 6 - long, y - 8], [x - long / 2, y - 22], [x - long / 2, y + 6]];
-    const box = sides
+    const free = sides
       .map(([left, top]) => [left, top, left + long, top + 16])
-      .find((box) => box[0] > 0 && box[1] > 0 && box[2] < width && box[3] < height && !taken.some((other) => overlap(box, other)));
+      .filter((box) => box[0] > 0 && box[1] > 0 && box[2] < width && box[3] < height && !taken.some((other) => overlap(box, other)));
+    const box = free.sort((a, b) => dotsUnder(a) - dotsUnder(b))[0];
     if (!box) continue;
     taken.push(box);
     labels.push(shape("text", { x: box[0] + 3, y: box[1] + 12, class: "label" }, name));
@@ -63,7 +66,7 @@ function flowMap(frame, city, onPick) {
     const most = Math.max(...flows.map((flow) => flow.trips));
     const arrows = flows.toReversed().map(({ origin, destination, trips, look = "" }) => {
       const thickness = 0.8 + (Math.min(width, 700) / 80) * (trips / most);
-      const style = { class: `flow ${look}`, opacity: 0.3 + 0.65 * Math.sqrt(trips / most) };
+      const style = { class: `flow ${look}`, opacity: 0.32 + 0.66 * (trips / most) ** 0.8 };
       const title = shape("title", {}, `${origin.name} → ${destination.name}: ${number(trips)} trips`);
       const [cx, cy] = at(origin);
       return origin === destination
@@ -78,7 +81,7 @@ function flowMap(frame, city, onPick) {
     });
     const furniture = [[0, height - 30, 105, height], [width - 56, 0, width, onPick ? 136 : 0]];
     const named = view.zoom > 1 || !flows.length ? new Set([...ends, ...located]) : ends;
-    const labels = placedLabels(named, at, width, height, furniture, onPick ? Math.min(MOST_LABELS, Math.round(width / 36)) : 4);
+    const labels = placedLabels(named, at, width, height, furniture, onPick ? Math.min(MOST_LABELS, Math.round(width / 40)) : 4);
     marks.replaceChildren(...arrows, ...dots, ...labels, ...scaleBar(city.metres / scale, height));
   }
 

@@ -5,13 +5,14 @@ from typing import Any
 import polars as pl
 
 from odpipeline.reporting.charts import Bar, Chart, column_chart
-from odpipeline.reporting.grids import Cell, Grid, figures, grid
-from odpipeline.reporting.phrases import amount, counted, day_runs, hours, roughly, short_day, signed_percent
+from odpipeline.reporting.grids import Cell, Grid, Heading, figures, grid
+from odpipeline.reporting.phrases import amount, counted, day_runs, hours, listed, roughly, short_day, signed_percent
 from odpipeline.reporting.results import Results
 
 type Row = dict[str, Any]
 
 _LISTED = 8
+_PLACES_NAMED = 20
 _KEYS = (
     ("working", "Working day"),
     ("rest", "Weekend or holiday"),
@@ -20,13 +21,14 @@ _KEYS = (
     ("withheld", "Withheld"),
     ("missing", "No data"),
 )
-_GAPS = {"not_started": "Not yet in service", "stopped": "No longer in service", "outage": "Out of service"}
+_GAPS = {"not_started": "Not yet in use", "stopped": "No longer in use", "outage": "Out of use"}
 
 
 def days_section(results: Results) -> dict[str, Any]:
     city, places, pairs = (results.unusual_days.filter(scope=scope) for scope in ("city", "sensor", "pair"))
     lasting = results.lasting_changes.sort(pl.col("scope") == "pair", pl.col("scope") == "sensor", maintain_order=True)
-    gaps = service_gaps(results)
+    gaps = service_gaps(results).group_by("words", maintain_order=True).agg("sensor")
+    gaps = gaps.sort(pl.col("sensor").list.len(), descending=True, maintain_order=True)
     return {
         "city": _unusual_grid(results, city.sort("day"), "Holiday"),
         "places": _unusual_grid(results, places.head(_LISTED), "Place"),
@@ -34,7 +36,7 @@ def days_section(results: Results) -> dict[str, Any]:
         "pairs": _unusual_grid(results, pairs.head(_LISTED), "Flow"),
         "pairs_note": _selection(pairs.height, "unusual day of a flow", "unusual days of flows"),
         "lasting": grid(
-            ["From", "Where", *figures("Trips a day before", "After")],
+            [Heading("From", "tight"), "Where", *figures("Trips a day before", "After")],
             (
                 [short_day(row["day"]), results.subject(row), *(amount(row[f"trips_{t}"]) for t in ("before", "after"))]
                 for row in lasting.head(_LISTED).iter_rows(named=True)
@@ -43,13 +45,14 @@ def days_section(results: Results) -> dict[str, Any]:
         ),
         "lasting_note": _selection(lasting.height, "lasting change", "lasting changes"),
         "gaps": grid(
-            ["What", "Places"],
+            ["Days", "Places"],
             (
-                [what, ", ".join(map(results.name, sensors))]
-                for what, sensors in gaps.group_by("words", maintain_order=True).agg("sensor").iter_rows()
+                [what, listed([results.name(sensor) for sensor in sensors], _PLACES_NAMED)]
+                for what, sensors in gaps.head(_LISTED).iter_rows()
             ),
-            "narrow",
+            "wide narrow",
         ),
+        "gaps_note": f"{_LISTED} of {gaps.height:,} runs of days are listed." if gaps.height > _LISTED else "",
     }
 
 
@@ -114,7 +117,7 @@ def _unusual_grid(results: Results, unusual: pl.DataFrame, subject: str) -> Grid
                 change,
             ]
         )
-    return grid(["When", subject, *figures("Trips", "Expected", "Difference")], rows, "wide narrow")
+    return grid([Heading("When", "tight"), subject, *figures("Trips", "Expected", "Difference")], rows, "wide narrow")
 
 
 def _selection(found: int, singular: str, plural: str) -> str:

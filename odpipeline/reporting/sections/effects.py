@@ -6,13 +6,13 @@ import polars as pl
 
 from odpipeline.reporting.charts import Interval, intervals
 from odpipeline.reporting.grids import Cell, Heading, Tag, grid
-from odpipeline.reporting.phrases import counted, more_or_fewer, signed_percent, spaced
+from odpipeline.reporting.phrases import counted, more_or_fewer, period_name, signed_percent, spaced
 from odpipeline.reporting.results import Results
 
 type Row = dict[str, Any]
 
 IS_CLEAR = pl.col("low_pct") * pl.col("high_pct") > 0
-CHART_HEADING = Heading("Change in trips, with its 95% interval", "picture")
+CHART_HEADING = Heading("Change in trips, and its interval", "picture")
 _OUTCOMES = {
     "baseline": "Baseline",
     "accepted": "Accepted",
@@ -32,7 +32,9 @@ _OWN_COLUMNS = {
 def effects_section(results: Results) -> dict[str, Any]:
     decisions = results.method.decisions.select("candidate", "outcome", "verdict")
     effects = results.effects.join(decisions, on="candidate", how="left", maintain_order="left")
-    measured = effects.drop_nulls("change_pct")
+    measured = effects.drop_nulls("change_pct").sort(
+        ~pl.col("candidate").is_in(results.own_variables), maintain_order=True
+    )
     reasons = effects.filter(pl.col("change_pct").is_null())
     return {
         "measured": grid(
@@ -60,17 +62,28 @@ def with_intervals(effects: pl.DataFrame) -> list[tuple[Row, Interval]]:
 
 
 def effect_sentence(effect: Row) -> str:
-    step, than = _step(effect)
+    step, other = _step(effect)
     interval = f"95% interval {signed_percent(effect['low_pct'])} to {signed_percent(effect['high_pct'])}"
     if effect["low_pct"] * effect["high_pct"] > 0:
-        return f"{step} went with {more_or_fewer(effect['change_pct'])} trips{than} ({interval})."
-    return f"{step} went with no clear change in trips ({interval})."
+        change = f"{more_or_fewer(effect['change_pct'])} trips"
+        return (
+            f"{step} had {change} than {other} ({interval})." if other else f"{step} went with {change} ({interval})."
+        )
+    unclear = f"did not clearly differ from {other}" if other else "went with no clear change in trips"
+    return f"{step} {unclear} ({interval})."
 
 
 def _step(effect: Row) -> tuple[str, str]:
+    """What the effect is of, and for a category what it is compared with."""
     feature, per = effect["feature"], effect["per"]
     if effect["against"] is not None:
-        return f"“{feature.partition('=')[2] or feature}”", f" than “{effect['against']}”"
+        this, other = feature.partition("=")[2], effect["against"]
+        match effect["candidate"]:
+            case "day_period":
+                return f"An hour of {period_name(this)}", f"an hour of {period_name(other)}"
+            case "day_type":
+                return f"A {this}".replace("weekend", "weekend day"), f"a {other}".replace("weekend", "weekend day")
+        return f"“{this}”", f"“{other}”"
     if feature in _OWN_COLUMNS:
         measure, unit, size = _OWN_COLUMNS[feature]
         return f"Each extra {per / size:,.3g} {unit} {measure}", ""

@@ -11,32 +11,18 @@ from odpipeline.reporting.results import Results
 from odpipeline.reporting.sections.effects import decision
 
 MOST_CLUSTERS = 10_000
-_ORIGINS_LISTED = 12
+_ORIGINS_LISTED = 24
+_GROUPS = {"hour": "Hour", "origin": "Origin, most excluded first", "volume": "The flow's trips that day"}
 _BARS = {"entropy": "needs >", "diversity": "needs >", "nmi": "needs ≥"}
 
 
 def method_section(results: Results) -> dict[str, Any]:
     method, mask = results.method, results.method.mask
-    origins = method.exclusion.filter(by="origin").head(_ORIGINS_LISTED)
     listed = min(method.clusters.height, MOST_CLUSTERS)
-    groups = {
-        "Hour": method.exclusion.filter(by="hour"),
-        "Origins with most excluded": origins,
-        "The pair's trips that day": method.exclusion.filter(by="volume"),
-    }
     return {
-        "no_clusters": mask.get("no_clusters"),
-        "discovery": f"HDBSCAN found {counted(mask['k'], 'cluster')} among {counted(results.cells, 'cell')}. "
-        f"It retained {amount(mask['retained_cells'])} and excluded {percent(mask['excluded_share_of_cells'])}, "
-        f"which hold {percent(mask['excluded_share_of_trips'])} of the trips.",
-        "exclusion": [
-            grid(
-                [heading, *figures("Of cells", "Of trips")],
-                ([row["label"], percent(row["of_cells"]), percent(row["of_trips"])] for row in rows.to_dicts()),
-            )
-            for heading, rows in groups.items()
-            if rows.height
-        ],
+        "discovery": _discovery(results),
+        "exclusion": _exclusion(method.exclusion) if 0 < mask["retained_cells"] < results.cells else [],
+        "warning": mask.get("no_clusters") or results.doubt("clusters"),
         "configurations": technical_grid(method.discovery) if method.discovery.height > 1 else None,
         "decisions": _decisions(method.decisions),
         "clusters": counted(listed, "cluster") if listed else "",
@@ -48,6 +34,29 @@ def method_section(results: Results) -> dict[str, Any]:
         ],
         "settings": {key: setting_text(value) for key, value in results.settings.items()},
     }
+
+
+def _discovery(results: Results) -> str:
+    mask = results.method.mask
+    found = f"HDBSCAN found {counted(mask['k'], 'cluster')} among {counted(results.cells, 'cell')}"
+    if mask["retained_cells"] == results.cells:
+        return f"{found}, and excluded none."
+    cells, trips = (percent(mask[f"excluded_share_of_{name}"]) for name in ("cells", "trips"))
+    return (
+        f"{found}. It retained {amount(mask['retained_cells'])} and excluded {cells}, which hold {trips} of the trips."
+    )
+
+
+def _exclusion(shares: pl.DataFrame) -> list[Grid]:
+    """A grouping of which every share is withheld is left out."""
+    grids = []
+    for by, heading in _GROUPS.items():
+        rows = shares.filter(by=by).select("label", "of_cells", "of_trips")
+        if rows["of_trips"].count():
+            rows = rows.head(_ORIGINS_LISTED) if by == "origin" else rows
+            cells = ([label, percent(of_cells), percent(of_trips)] for label, of_cells, of_trips in rows.iter_rows())
+            grids.append(grid([heading, *figures("Of cells", "Of trips")], cells))
+    return list(filter(None, grids))
 
 
 def _decisions(decisions: pl.DataFrame) -> Grid | None:

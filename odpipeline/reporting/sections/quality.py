@@ -6,21 +6,18 @@ import polars as pl
 
 from odpipeline.reporting.disclosure import rounding_step
 from odpipeline.reporting.grids import Cell, figures, grid
-from odpipeline.reporting.phrases import MINUS, amount, counted, listed, percent
+from odpipeline.reporting.phrases import MINUS, amount, listed, percent
 from odpipeline.reporting.results import Results
 from odpipeline.warehouse.tables.mobility import REASONS, Reason
 
 
 def quality_section(results: Results) -> dict[str, Any]:
-    pairs = results.suppression["pairs"]
-    levels = {"pairs": "Flows over the whole day", "pair periods": "Flows by period of the day"}
+    levels = {"pairs": "Flows over the whole day", "pair periods": "Flows by time of day (from rounded counts)"}
     return {
         "recurrence": [row["explanation"] for row in results.recurrence.values()],
         "funnel": grid(["", *figures("Number", "Share")], _funnel(results), "narrow"),
         "threshold": results.threshold,
         "rounding": rounding_step(results.min_devices) if results.min_devices > 1 else 0,
-        "coverage": f"{counted(pairs['published'], 'flow')} can be shown. "
-        f"They carry {percent(pairs['published_trips'] / results.trips)} of all trips.",
         "withheld": grid(
             ["", *figures("Shown", "Trips withheld", "Share of all trips")],
             (
@@ -38,7 +35,7 @@ def loss_sentence(results: Results, stage: str) -> str:
     losses = [(reason, rows) for reason, rows in _losses(results, stage) if reason.kind != "routine"]
     share = percent(sum(rows for _, rows in losses) / came_in)
     causes = listed([f"{amount(rows)} {reason.words}" for reason, rows in losses])
-    return f"{share} of the {amount(came_in)} {_input_of(results, stage)} are left out: {causes}."
+    return f"{share} of the {amount(came_in)} {_input_of(results, stage)} are left out of every figure: {causes}."
 
 
 def _losses(results: Results, stage: str) -> list[tuple[Reason, int]]:

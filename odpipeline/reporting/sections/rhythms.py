@@ -36,10 +36,9 @@ def rhythm_charts(rows: pl.DataFrame) -> list[Chart]:
 
 
 def families_section(results: Results) -> dict[str, Any]:
-    recurrence = results.recurrence["families"]
     shown = results.families.drop_nulls("name")
     return {
-        "warning": "" if recurrence["verdict"] in ("recur", None) else recurrence["explanation"],
+        "warning": results.doubt("families"),
         "cards": [_card(results, family) for family in shown.iter_rows(named=True)],
         "withheld": counted(results.families.height - shown.height, "family is", "families are")
         if shown.height < results.families.height
