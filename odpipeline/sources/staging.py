@@ -129,9 +129,7 @@ def _as_arrow(rows: pl.DataFrame) -> pa.Table:
 
 def _writer(target: Path, schema: pa.Schema) -> pq.ParquetWriter:
     repetitive = [field.name for field in schema if field.type == _PLACE]
-    return pq.ParquetWriter(
-        target, schema, compression="none", use_dictionary=repetitive, write_statistics=["time"], store_schema=False
-    )
+    return pq.ParquetWriter(target, schema, compression="none", use_dictionary=repetitive, store_schema=False)
 
 
 class _Tally:

@@ -19,7 +19,7 @@ _EPOCH_UNITS = ((3e8, 5e9, 1e6), (3e11, 5e12, 1e3), (3e14, 5e15, 1.0), (3e17, 5e
 _SPREADSHEET_DAYS = (29_221, 73_051)
 _SPREADSHEET_DAY_OF_1970 = 25_569
 _EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC) for year in YEARS)
-_CLOCK_SCHEMA = {"since_midnight": pl.Int64, "offset": pl.Int64, "period": pl.Int32}
+_CLOCK_SCHEMA = pl.Schema({"since_midnight": pl.Int64(), "offset": pl.Int64(), "period": pl.Int32()})
 _DATE_THEN_CLOCK = (
     r"^(?<date>.*?[\d日]\.?)(?:[Tt ,_]+(?<clock>\d\d?(?:[:.]\d| ?[aApP]\.?[mM]).*)| ?(?<zone>[Zz]|UTC|GMT))?$"
 )
@@ -188,14 +188,19 @@ def _halves(text: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 
 def _at_clock(midnights: pl.Series, clock: pl.Series, own_column: bool) -> pl.DataFrame:
-    def read(texts: pl.Series) -> pl.DataFrame:
-        texts = texts.cast(pl.String)
-        plain = texts.str.to_time("%H:%M:%S%.f", strict=False).cast(pl.Int64) // 1000
-        others = (plain.is_null() & texts.is_not_null()).arg_true()
-        found = [read_time_of_day(text, own_column=own_column) for text in texts.gather(others)]
-        written = pl.DataFrame(found, schema=_CLOCK_SCHEMA, orient="row")
-        known = written.clear(len(texts)).with_columns(since_midnight=plain)
-        return pl.DataFrame([known[name].scatter(others, written[name]) for name in written.columns])
-
-    clocks = by_distinct(clock, read)
+    clocks = by_distinct(clock, lambda distinct: _times_of_day(distinct.cast(pl.String), own_column))
     return clocks.select("offset", "period", wall=(midnights.to_physical() + clocks["since_midnight"]).cast(WALL))
+
+
+def _times_of_day(texts: pl.Series, own_column: bool) -> pl.DataFrame:
+    """Times to the second are many, so polars reads their two common forms."""
+    form = "%I:%M:%S %p" if texts.head(100).str.ends_with("M").any() else "%H:%M:%S%.f"
+    common = texts.str.to_time(form, strict=False, cache=False).cast(pl.Int64) // 1000
+    known = _CLOCK_SCHEMA.to_frame().clear(len(texts)).with_columns(since_midnight=common)
+    others = (common.is_null() & texts.is_not_null()).arg_true()
+    if others.is_empty():
+        return known
+    found = zip(*(read_time_of_day(text, own_column=own_column) for text in texts.gather(others)), strict=True)
+    return pl.DataFrame(
+        [column.scatter(others, pl.Series(part, dtype=column.dtype)) for column, part in zip(known, found, strict=True)]
+    )

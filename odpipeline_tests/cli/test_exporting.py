@@ -99,8 +99,14 @@ def test_zones_add_sensors_up_and_count_each_device_once(two_months, tmp_path):
     place = f"if({{}} IN (SELECT sensor FROM sensors WHERE lon < {middle}), 'west', 'east')"
     where = f"hour({LOCAL}) IN (5, 6) AND '{outside}' NOT IN (origin, destination)"
     assert flows == recounted(two_months, where, place) != {}
-    assert pl.read_csv(tmp_path / "out/zones.csv").select("zone", "sensor").rows() == [(1, "east"), (2, "empty"), (3, "west")]
-    assert json.loads((tmp_path / "out/suppression.json").read_text())["selection"]["sensors_outside_zones"] == [outside]
+    assert pl.read_csv(tmp_path / "out/zones.csv").select("zone", "sensor").rows() == [
+        (1, "east"),
+        (2, "empty"),
+        (3, "west"),
+    ]
+    assert json.loads((tmp_path / "out/suppression.json").read_text())["selection"]["sensors_outside_zones"] == [
+        outside
+    ]
 
 
 def test_a_purged_month_gives_what_it_published_and_nothing_unsafe(two_months, tmp_path):

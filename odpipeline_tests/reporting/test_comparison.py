@@ -37,10 +37,15 @@ def test_last_months_few_devices_stay_withheld():
 def test_months_are_compared_per_day_with_data():
     now, before = month(("a", 100, 1), ("b", 50, 2), days=10), month(("a", 300, 1), ("b", 60, 2))
     assert comparison.family_changes(now, before, 16)["change_pct"].to_list() == [0, 150]
-    assert comparison.flow_changes(now, before, 16).select("destination", "change_per_day").rows() == [("b", 3), ("a", 0)]
+    assert comparison.flow_changes(now, before, 16).select("destination", "change_per_day").rows() == [
+        ("b", 3),
+        ("a", 0),
+    ]
 
 
-@pytest.mark.parametrize(("hidden", "cover", "is_under"), [(1, "", True), (8, "", True), (15, "", True), (40, "b", False)])
+@pytest.mark.parametrize(
+    ("hidden", "cover", "is_under"), [(1, "", True), (8, "", True), (15, "", True), (40, "b", False)]
+)
 def test_a_withheld_side_changes_nothing_in_the_table(hidden, cover, is_under):
     now, before = month(("a", 160, 1), ("b", 114, 1)), month(("a", 100, 1), ("b", hidden, 1), cover=cover)
     changes = comparison.flow_changes(now, before, 16)
@@ -66,7 +71,9 @@ RECOUNTED = """WITH pairs AS (SELECT month, origin, destination, sum(trips)::INT
                               SEMI JOIN published_flows USING (month, origin, destination) GROUP BY ALL)
                SELECT origin, destination, may.trips, june.trips FROM (FROM pairs WHERE month = '2025-05') may
                FULL JOIN (FROM pairs WHERE month = '2025-06') june USING (origin, destination) ORDER BY ALL"""
-FLOW_CHANGES = "SELECT origin, destination, previous_trips, trips FROM flow_changes WHERE month = '2025-06' ORDER BY ALL"
+FLOW_CHANGES = (
+    "SELECT origin, destination, previous_trips, trips FROM flow_changes WHERE month = '2025-06' ORDER BY ALL"
+)
 
 
 def test_a_gap_blocks_nothing_and_is_filled_when_the_month_arrives(city):

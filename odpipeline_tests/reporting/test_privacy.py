@@ -75,7 +75,9 @@ def test_clusters_have_their_true_sizes_and_leaders(finished, journeys):
         for cluster, whole, leaders in shown.select("cluster", "trips", f"{part}s").rows():
             busiest = sorted((trips for (own, _), trips in true.items() if own == cluster), reverse=True)[:3]
             assert [true[cluster, leader["name"]] for leader in leaders] == busiest
-            assert [leader["share"] for leader in leaders] == pytest.approx([to_five(n) / whole for n in busiest], abs=1e-3)
+            assert [leader["share"] for leader in leaders] == pytest.approx(
+                [to_five(n) / whole for n in busiest], abs=1e-3
+            )
     bands = recounted(retained.with_columns(band=pl.col("hour") // 3), "cluster", "band")
     for cluster, rhythm in shown.select("cluster", "rhythm").drop_nulls().rows():
         assert [share is not None for share in rhythm] == [(cluster, band) in bands for band in range(8)]
