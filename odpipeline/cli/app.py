@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from odpipeline.cli.console import out, print_error, showing_progress
+from odpipeline.cli.exporting import export
 from odpipeline.feedback.errors import PipelineError
 
 if TYPE_CHECKING:
@@ -84,6 +85,9 @@ def status(as_json: Annotated[bool, typer.Option("--json", help="Print the rows 
     _finish(print_status(_workspace(), as_json=as_json))
 
 
+app.command()(export)
+
+
 @app.command()
 def study(
     names: Annotated[
@@ -137,6 +141,7 @@ def simulate(
     sensors: Annotated[int | None, typer.Option(help="Overrides the size's.")] = None,
     detections: Annotated[int | None, typer.Option(help="Per month. Overrides the size's.")] = None,
     faults: Annotated[bool, typer.Option(help="Add flicker, shared identifiers and clock skew.")] = False,
+    planted: Annotated[bool, typer.Option(help="Add weather, a strike, an event and an outage to find.")] = False,
 ) -> None:
     """Write a simulated city as a workspace. The size `paper` has 136 sensors and 17.7M detections."""
     from odpipeline.simulation.workspace import simulate as write_city
@@ -151,6 +156,7 @@ def simulate(
             sensors=sensors,
             detections=detections,
             faults=faults,
+            planted=planted,
         )
     out.print(f"Simulated {city.detections:,} detections at {city.sensors:,} sensors over {city.days} days in {folder}")
 
