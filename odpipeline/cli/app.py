@@ -9,6 +9,7 @@ import typer
 
 from odpipeline.cli.console import out, print_error, showing_progress
 from odpipeline.cli.exporting import export
+from odpipeline.cli.starting import init
 from odpipeline.feedback.errors import PipelineError
 
 if TYPE_CHECKING:
@@ -49,16 +50,7 @@ def demo() -> None:
     _finish(run_demo(Path.cwd()))
 
 
-@app.command()
-def init(
-    file: Annotated[Path | None, typer.Argument(help="A sample of the raw files.")] = None,
-    timezone: Annotated[str | None, typer.Option(help="The city's time zone, such as Europe/Madrid.")] = None,
-    encoding: Annotated[str, typer.Option(help="The sample's text encoding.")] = "utf-8",
-) -> None:
-    """Write a commented odpipeline.toml, with the kind and columns proposed from a sample file."""
-    from odpipeline.cli.starting import write_settings
-
-    write_settings(Path.cwd(), file, timezone, encoding)
+app.command()(init)
 
 
 @app.command()

@@ -21,7 +21,3 @@ def init(
 
 def _ask(question: str) -> str:
     return typer.prompt(question, default="", show_default=False).strip()
-
-
-def write_settings(root: Path, sample: Path | None, zone: str | None, encoding: str) -> None:  # SHIM
-    init(sample and str(sample), zone, None, encoding)
