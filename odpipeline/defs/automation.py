@@ -65,7 +65,7 @@ def index_job(project: Project) -> dg.JobDefinition:
             current = workspace.reloaded()
             if faults := _faults(current):
                 raise dg.Failure("\n".join(faults))
-            context.log.info(f"{len(current.raw_index.paths):,} raw files are indexed.")
+            context.log.info(f"{len(current.raw_index):,} raw files are indexed.")
 
     @dg.job(name=project.name("index_raw_files"), executor_def=dg.in_process_executor, tags=workspace_tag(workspace))
     def job() -> None:
@@ -75,7 +75,7 @@ def index_job(project: Project) -> dg.JobDefinition:
 
 
 def _faults(workspace: Workspace) -> list[str]:
-    return [f"{file.name}: {file.fault}" for file in workspace.raw_index.files() if file.fault]
+    return [f"{file.name}: {file.fault}" for file in workspace.raw_index.suspects() if file.fault]
 
 
 def raw_files_sensor(project: Project, month_job: AssetJob, indexing: dg.JobDefinition) -> dg.SensorDefinition:
@@ -112,7 +112,7 @@ def _requests_and_remarks(
         raise PipelineError(RELOAD)
     survey = Survey(context.instance, workspace)
     quiet_since = time.time_ns() - workspace.settings.schedule.settle_seconds * 1e9
-    if any(changed <= quiet_since for _, _, changed in survey.unread.values()):
+    if any(stamp.changed_ns <= quiet_since for stamp in survey.unread.values()):
         # Parsing can take minutes, which a sensor's tick does not have.
         if any(run.job_name == index_job for run in survey.unfinished):
             yield "New raw files are being read."

@@ -99,7 +99,8 @@ def _tick(context: dg.SensorEvaluationContext, project: Project, workspace: Work
 
 def _read_if_few(survey: Survey) -> set[str | None]:
     """Reads the new raw files if there is time. If not, returns the months that they probably belong to."""
-    if len(survey.unread) > _MOST_FILES_READ or sum(size for size, *_ in survey.unread.values()) > _MOST_BYTES_READ:
+    unread_bytes = sum(stamp.size for stamp in survey.unread.values())
+    if len(survey.unread) > _MOST_FILES_READ or unread_bytes > _MOST_BYTES_READ:
         return survey.index.pass_over(survey.unread)
     if survey.unread:
         survey.index.refresh()

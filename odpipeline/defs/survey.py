@@ -7,7 +7,6 @@ import dagster as dg
 
 from odpipeline.defs.instance import is_anothers
 from odpipeline.engine.workspace import Workspace
-from odpipeline.sources.raw_index import stamp_of
 from odpipeline.spacetime.months import Month
 
 MONTH_TAG = "dagster/partition"
@@ -20,7 +19,7 @@ class Survey:
     def __init__(self, instance: dg.DagsterInstance, workspace: Workspace) -> None:
         self._deadline = time.monotonic() + _SECONDS_PER_TICK
         self.index = workspace.raw_index = workspace.raw_index_as_saved()
-        self.unread = {name: stamp_of(self.index.paths[name]) for name in self.index.unread()}
+        self.unread = self.index.unread()
         runs = instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED))
         self.unfinished = [run for run in runs if not is_anothers(run, workspace)]
         self.running = {run.tags.get(MONTH_TAG) for run in self.unfinished}
