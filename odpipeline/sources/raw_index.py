@@ -61,11 +61,6 @@ class RawFile(BaseModel):
         return any(contents.first < end and contents.last >= start for contents in self.months.values())
 
 
-def stamp_of(path: Path) -> tuple[int, int, int]:  # SHIM
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
 class RawIndex:
     """The source's files as they are now. It is only a cache: without it, they are parsed again."""
 
@@ -85,10 +80,6 @@ class RawIndex:
         self._outdated = saved.join(listing, on=listing.columns, how="anti")
         self._unread = listing.join(saved, on=listing.columns, how="anti", maintain_order="left")["found"].to_list()
         self._touching: dict[tuple[datetime, datetime], list[RawFile]] = {}
-
-    @property
-    def paths(self) -> dict[str, Path]:  # SHIM
-        return {name: Path(name) for name in self._rows["name"]} | {n: Path(f.location) for n, f in self._found.items()}
 
     def __len__(self) -> int:
         """How many files were found."""
