@@ -15,6 +15,8 @@ _MISSED_IN_EMPTY_HOURS = 30
 _MISSED_SHARE_OF_DAY = 0.05
 _BUSY_CITY_DAY = 5
 _TRICKLE = 0.01
+_HOURS_BESIDE_A_GAP = 3
+_DWINDLED_TO = 0.4
 
 
 class Coverage(NamedTuple):
@@ -51,7 +53,9 @@ def find_service(counts: Counts, heard_from: np.ndarray | None = None) -> Servic
     daily = hourly.sum(axis=2)
     busy = np.median(daily[daily > 0]) >= _BUSY_CITY_DAY if daily.any() else False
     absent = _next_to_nothing(daily) if busy else _empty_days(daily, np.ones(counts.days), counts.kind)
-    city = Coverage(absent, _empty_hours(hourly, counts.clock, ~absent, counts.kind))
+    empty = _empty_hours(hourly, counts.clock, ~absent, counts.kind)
+    usual = _by_kind(hourly, ~absent, counts.kind, 0.5) * counts.clock * ~absent[..., None]
+    city = Coverage(absent, _without_shutdowns(empty, hourly, usual))
 
     hourly = counts.of_sensor / weight
     absent = _empty_days(hourly.sum(axis=2), daily[0], counts.kind) & ~city.absent
@@ -92,6 +96,17 @@ def _empty_hours(hourly: np.ndarray, pace: np.ndarray, judged: np.ndarray, kind:
         _MISSED_IN_EMPTY_HOURS, _MISSED_SHARE_OF_DAY * usual.sum(axis=2, keepdims=True) * level[..., None]
     )
     return empty & (missed.reshape(hourly.shape) >= least)
+
+
+def _without_shutdowns(empty: np.ndarray, hourly: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """A feed fails abruptly. Where trips dwindle into the empty hours or out of them, as in a storm, travel stopped."""
+    gaps, seen, usual = empty.flatten(), hourly.ravel(), (usual * ~empty).ravel()
+    for start, end in np.flatnonzero(np.diff(gaps, prepend=False, append=False)).reshape(-1, 2):
+        for beside in (slice(max(start - _HOURS_BESIDE_A_GAP, 0), start), slice(end, end + _HOURS_BESIDE_A_GAP)):
+            expected = usual[beside].sum()
+            if expected >= _MISSED_IN_EMPTY_HOURS and seen[beside].sum() < _DWINDLED_TO * expected:
+                gaps[start:end] = False
+    return gaps.reshape(empty.shape)
 
 
 def _by_kind(hourly: np.ndarray, judged: np.ndarray, kind: np.ndarray, quantile: float) -> np.ndarray:

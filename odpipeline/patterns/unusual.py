@@ -27,6 +27,7 @@ FEWEST_TRIPS_APART = 10
 _FEWEST_OTHER_DAYS = 2
 _SHARE_OF_DAY_APART = 0.1
 _PRIOR_DAYS = 10
+_WIDEST_CITY_SWING = 0.2
 
 
 class Series(NamedTuple):
@@ -96,6 +97,8 @@ def _unusual(
         freedom = max(0.8 * np.count_nonzero(expected[..., WHOLE_DAY]) - KINDS, 2)
         widening = (stdtrit(freedom, limit / 2) / ndtri(limit / 2)) ** 2
         clumping, spread = clumping * widening, spread * widening
+        # However stormy the month, a day with half of the expected trips is not an ordinary one.
+        spread = np.where(cut == WHOLE_DAY, np.minimum(spread, _WIDEST_CITY_SWING**2), spread)
     seen, mean = observed[series, day, cut].astype(np.float64), expected[series, day, cut].astype(np.float64)
     nearer = np.clip(_in_other_weeks(observed, expected, counts, series, day, cut), *np.sort([seen, mean], axis=0))
     p_value = two_sided_p(seen, mean, clumping, spread)

@@ -36,6 +36,23 @@ def test_a_storm_is_the_citys_and_not_each_pairs(town):
     assert result.unusual_days.height <= 6
 
 
+def test_a_storm_that_stops_travel_is_unusual_and_a_failed_feed_is_a_gap(town):
+    town.mean[:, 7, 7:10] *= [0.4, 0.2, 0.1]
+    town.mean[:, 7, 10:] = town.mean[:, 14, 10:] = 0
+    town.mean[:, 14, 9] *= 0.05
+    result = found(town)
+    assert days_of(result, "city") == [town.day(7)]
+    assert result.daily_trips.filter(data="partial")["day"].to_list() == [town.day(14)]
+    assert result.service_gaps.rows() == [(None, town.day(14), town.day(14), "hours")]
+
+
+def test_a_day_at_a_third_is_unusual_even_in_a_stormy_month(town):
+    weather = np.tile([1.3, 0.75, 1, 0.7, 1.35], 7)[:31]
+    weather[15] = 0.35
+    town.mean *= weather[:, None]
+    assert days_of(found(town), "city") == [town.day(15)]
+
+
 def test_a_burst_is_named_with_its_hours(town):
     town.mean[0, 14, 21:] += 12
     row = found(town).unusual_days.sort("p_value").row(0, named=True)
