@@ -42,3 +42,4 @@ lock: | $(UV)
 
 docs: install
 	$(BIN)/python -m odpipeline.warehouse.reference > docs/tables.md
+	$(BIN)/python -m odpipeline.settings.reference > docs/settings.md

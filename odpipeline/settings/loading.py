@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from odpipeline.feedback.errors import PipelineError
@@ -65,7 +66,14 @@ def known_keys(model: type[BaseModel] = Settings, prefix: tuple[str, ...] = ()) 
     """Every key and section that the file may hold."""
     for name, field in model.model_fields.items():
         yield (*prefix, name)
-        named_by_user = ("NAME",) if typing.get_origin(field.annotation) is dict else ()
-        for kind in (field.annotation, *typing.get_args(field.annotation)):
-            if isinstance(kind, type) and typing.get_origin(kind) is None and issubclass(kind, BaseModel):
-                yield from known_keys(kind, (*prefix, name, *named_by_user))
+        if found := section_of(name, field):
+            yield from known_keys(found[1], (*prefix, *found[0]))
+
+
+def section_of(name: str, field: FieldInfo) -> tuple[tuple[str, ...], type[BaseModel]] | None:
+    """The heading and the model of a field that is a section. NAME stands for a name that the user chooses."""
+    named_by_user = ("NAME",) if typing.get_origin(field.annotation) is dict else ()
+    for kind in (field.annotation, *typing.get_args(field.annotation)):
+        if isinstance(kind, type) and typing.get_origin(kind) is None and issubclass(kind, BaseModel):
+            return (name, *named_by_user), kind
+    return None

@@ -27,6 +27,7 @@ tables are not suppressed: see [privacy](privacy.md). A question mark after a ty
 def _type_of(column: Column) -> str:
     dtype = pl.Series(dtype=column.dtype).dtype
     names = {pl.String: "text", pl.Boolean: "boolean", pl.Date: "date", pl.Datetime: "timestamptz", pl.List: "list"}
+    names[pl.Binary] = "blob"
     numeric = "integer" if dtype.is_integer() else "double"
     # The catalogue writes the month before a device's number, so that no join crosses months.
     name = "text" if column.name == "device" else names.get(dtype.base_type(), numeric)

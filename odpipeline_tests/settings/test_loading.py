@@ -2,6 +2,7 @@ import pytest
 
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.settings.loading import known_keys, load_settings
+from odpipeline.settings.reference import reference
 from odpipeline_tests.support import CHECKOUT
 
 
@@ -42,8 +43,8 @@ def test_overrides_are_laid_over_the_file(city):
     assert (discovery.min_samples, discovery.min_cluster_size) == ([8, 9], [50])
 
 
-def test_every_setting_is_documented():
-    manual = "".join(page.read_text() for page in (CHECKOUT / "docs").glob("*.md"))
-    assert [
-        ".".join(key) for key in known_keys() if f"`{key[-1]}`" not in manual and f"[{'.'.join(key)}" not in manual
-    ] == []
+def test_the_page_is_current_and_describes_every_setting():
+    page = (CHECKOUT / "docs/settings.md").read_text()
+    assert page == reference(), "run `make docs`"
+    assert "| None" not in page
+    assert [key for key in known_keys() if f"`{key[-1]}`" not in page and f"[{'.'.join(key)}" not in page] == []
