@@ -15,12 +15,12 @@ import numpy as np
 from scipy.signal import lfilter
 
 from odpipeline.engine.context import Result
-from odpipeline.engine.workspace import Workspace
 from odpipeline.enrichment.association import explained_shares, reaches
 from odpipeline.enrichment.variable import Variable
 from odpipeline.mobility.cells import Cells, Units
 from odpipeline.settings.evidence import Evidence
 from odpipeline.steps.epochs import chain_of, epoch_name, read_epoch
+from odpipeline.steps.graph import open_workspace
 from odpipeline.warehouse.tables.enrichment import HDBSCAN_MASK
 from odpipeline.warehouse.tables.mobility import OD_TENSOR, SENSORS
 
@@ -31,7 +31,7 @@ class Trials:
     """A month's retained cells and reference partitions, and made-up variables over them."""
 
     def __init__(self, root: Path, month_key: str | None = None) -> None:
-        workspace = Workspace(root)
+        workspace = open_workspace(root)
         month = workspace.month(month_key or workspace.settings.first_month)
         store = workspace.store(month)
         results = {name: Result(store, manifest) for name, manifest in store.published().items()}

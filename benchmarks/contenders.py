@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.harness import Contender, Session
+from benchmarks.harness import Contender, Session, Timing
 from odpipeline.clustering.characterisation import characterise
 from odpipeline.clustering.discovery import Discovery, discover
 from odpipeline.clustering.indicators import ari
@@ -46,8 +46,8 @@ def _epoch(x: np.ndarray, k: int = K, *, engine: str) -> Epoch:
     return Epoch(result.labels, result.subclusters, result.leaf_nodes)
 
 
-def _kmeans(x: np.ndarray, k: int = K, *, engine: str) -> Epoch:
-    return Epoch(minibatch_kmeans(x, k, engine=engine).labels)
+def _kmeans(x: np.ndarray, k: int = K) -> Epoch:
+    return Epoch(minibatch_kmeans(x, k).labels)
 
 
 DISCOVERY: dict[str, Callable[..., Any]] = {
@@ -60,10 +60,7 @@ EPOCH: dict[str, Callable[..., Any]] = {
     "odpipeline": partial(_epoch, engine="compiled"),
     "scikit-learn": partial(_epoch, engine="reference"),
 }
-KMEANS: dict[str, Callable[..., Any]] = {
-    "odpipeline": partial(_kmeans, engine="compiled"),
-    "scikit-learn": partial(_kmeans, engine="reference"),
-}
+KMEANS: dict[str, Callable[..., Any]] = {"odpipeline": _kmeans}
 
 
 def _load(path: Path, *arguments: int) -> tuple[Any, ...]:
@@ -92,6 +89,9 @@ class Matrix:
         return Contender(
             name, run, partial(_load, self._path, *k), partial(_warm_up, run, self.x.shape[1], *k), **options
         )
+
+    def timed_discovery(self, name: str) -> Timing:
+        return self._session.measure(f"Discovery: {self.name}", self.contender(DISCOVERY, name))
 
     def discovery(self, **peers: dict[str, Any]) -> list[list[str]]:
         """Each peer is given with its `Contender` options."""

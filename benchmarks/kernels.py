@@ -1,13 +1,24 @@
 """`discover` and `characterise` against the stock libraries and the fastest peers."""
 
+import math
+from collections.abc import Callable
 from functools import partial
+
+import numpy as np
 
 from benchmarks import real_months, simulated
 from benchmarks.contenders import Matrix
-from benchmarks.harness import Session, Table
+from benchmarks.harness import Session, Table, duration
+from odpipeline.clustering.indicators import ari
 
 ONCE = {"most_runs": 1}
-STOCK_HDBSCAN = {"most_runs": 1, "limit_s": 150}
+# Wider rows are slower to search, so there are fewer of them.
+_ROWS_BY_COLUMNS = {2: 300_000, 3: 200_000, 5: 100_000, 10: 50_000, 30: 20_000}
+_SHAPES: dict[str, Callable[..., np.ndarray]] = {
+    "uniform": simulated.uniform,
+    "clustered": simulated.blobs,
+    "heavy-tailed": partial(simulated.blobs, tail=2),
+}
 _QUITEFASTMST = "quitefastmst builds the tree, and fast_hdbscan labels it."
 _SCIKIT_LEARN = (
     "scikit-learn builds the CF-tree and runs weighted k-means; SciPy's k-d tree labels the rows, which is far "
@@ -25,7 +36,10 @@ def enriched(session: Session, rows: int, columns: int = 24) -> Matrix:
 
 
 def stock(session: Session) -> Table:
-    rows = tensor(session, 250_000).discovery(hdbscan=STOCK_HDBSCAN) + enriched(session, 250_000).epoch()
+    rows = (
+        tensor(session, 250_000).discovery(hdbscan={"most_runs": 1, "limit_s": 150})
+        + enriched(session, 250_000).epoch()
+    )
     note = f"hdbscan builds its exact tree. {_TIES} {_SCIKIT_LEARN}"
     return Table("250,000 simulated cells, against the stock libraries", rows, note)
 
@@ -48,17 +62,18 @@ def epoch(session: Session) -> Table:
 
 
 def untuned(session: Session) -> Table:
-    inputs = {
-        "cells of another city": partial(simulated.tensor_cells, 500_000, seed=1),
-        "Gaussian clusters in a plane": partial(simulated.blobs, 300_000, 2, seed=2),
-        "Gaussian clusters": partial(simulated.blobs, 100_000, 5, seed=3),
-        "heavy-tailed clusters": partial(simulated.blobs, 50_000, 10, seed=4, tail=2),
-        "wide Gaussian clusters": partial(simulated.blobs, 30_000, 50, seed=5),
-    }
-    rows = [row for name, make in inputs.items() for row in Matrix(session, name, make).discovery(quitefastmst=ONCE)]
-    for name in list(inputs)[2:]:
-        rows += Matrix(session, name, inputs[name]).epoch(200)
-    return Table("Other simulated inputs: seeds, widths and tails", rows, f"{_QUITEFASTMST} {_SCIKIT_LEARN}")
+    rows = []
+    for columns, size in _ROWS_BY_COLUMNS.items():
+        for shape, make in _SHAPES.items():
+            matrix = Matrix(session, shape, partial(make, size, columns, columns))
+            ours, theirs = (matrix.timed_discovery(name) for name in ("odpipeline", "quitefastmst"))
+            same_tree = math.isclose(ours.result.tree_weight, theirs.result.tree_weight, rel_tol=1e-9)
+            agreement = ["yes" if same_tree else "no", f"{ari(ours.result.labels, theirs.result.labels):.3f}"]
+            rows.append(
+                [matrix.name, duration(ours.median), duration(theirs.median), theirs.ratio_to(ours), *agreement]
+            )
+    header = ("Rows", "odpipeline", "quitefastmst", "Time / ours", "Same tree weight", "ARI")
+    return Table("Discovery on simulated rows of every shape", rows, f"Times are medians. {_QUITEFASTMST}", header)
 
 
 def real(session: Session) -> Table:

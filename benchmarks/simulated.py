@@ -70,6 +70,10 @@ def enriched_cells(rows: int, columns: int = 24, seed: int = 0) -> np.ndarray:
     return np.ascontiguousarray(np.hstack([continuous[:, :-1], period, continuous[:, -1:]])[:, :columns])
 
 
+def uniform(rows: int, columns: int, seed: int = 0) -> np.ndarray:
+    return standardised(np.random.default_rng(seed).random((rows, columns)))
+
+
 def blobs(rows: int, columns: int, seed: int = 0, tail: float | None = None) -> np.ndarray:
     """Forty full-rank clusters of unequal size and spread: Gaussian, or Student's t with `tail` degrees of freedom."""
     rng = np.random.default_rng(seed)

@@ -22,23 +22,44 @@ _ONE_OR_MORE = BeforeValidator(_as_list)
 
 
 class Discovery(Section):
-    min_cluster_size: Annotated[list[Annotated[int, Field(ge=2)]], _ONE_OR_MORE] = Field([100], min_length=1)
-    min_samples: Annotated[list[PositiveInt], _ONE_OR_MORE] = Field([16], min_length=1)
-    cluster_selection_epsilon: Annotated[list[NonNegativeFloat], _ONE_OR_MORE] = Field([0.1], min_length=1)
+    """HDBSCAN, which fixes the retained cells and the number of clusters, K."""
+
+    min_cluster_size: Annotated[list[Annotated[int, Field(ge=2)]], _ONE_OR_MORE] = Field(
+        [100], min_length=1, description="The fewest cells in a cluster. Of a list, the best value is selected."
+    )
+    min_samples: Annotated[list[PositiveInt], _ONE_OR_MORE] = Field(
+        [16],
+        min_length=1,
+        description="How many neighbours make a cell dense, as in the `hdbscan` package. Takes a list too.",
+    )
+    cluster_selection_epsilon: Annotated[list[NonNegativeFloat], _ONE_OR_MORE] = Field(
+        [0.1], min_length=1, description="Clusters closer than this, after scaling, are merged. Takes a list too."
+    )
 
 
 class Characterisation(Section):
-    threshold: PositiveFloat = 0.1
-    branching_factor: int = Field(50, ge=2)
-    batch_size: PositiveInt = 5000
-    n_init: PositiveInt = 3
-    seed: Seed = 42
+    """BIRCH and mini-batch k-means, which group the retained cells in each epoch."""
+
+    threshold: PositiveFloat = Field(0.1, description="The largest radius of a BIRCH subcluster, after scaling.")
+    branching_factor: int = Field(50, ge=2, description="The most entries in a node of BIRCH's tree.")
+    batch_size: PositiveInt = Field(5000, description="The subclusters in each batch of k-means.")
+    n_init: PositiveInt = Field(3, description="How many sets of starting centres k-means tries.")
+    seed: Seed = Field(42, description="The random seed of k-means, and of the evidence's permutations.")
 
 
 class Enrichment(Section):
-    candidates: list[str] = list(DEFAULT_CANDIDATES)
-    max_missing_share: Share = 0.05
-    day_period_starts: list[Annotated[int, Field(ge=0, le=23)]] = Field([6, 12, 21], min_length=2)
+    """The variables that are tested."""
+
+    candidates: list[str] = Field(
+        list(DEFAULT_CANDIDATES),
+        description="The variables to test, in order: built-in ones, or names under `[variables]`.",
+    )
+    max_missing_share: Share = Field(
+        0.05, description="A candidate is skipped if more than this share of cells have no value."
+    )
+    day_period_starts: list[Annotated[int, Field(ge=0, le=23)]] = Field(
+        [6, 12, 21], min_length=2, description="The local hours at which the periods of `day_period` start."
+    )
 
     @model_validator(mode="after")
     def _nothing_repeats(self) -> Self:

@@ -95,7 +95,7 @@ def _step(
         reads,
         settings=settings,
         on_demand=True,
-        revision=2,
+        revision=3,
     )
 
 

@@ -2,8 +2,7 @@ import sys
 
 import pytest
 
-from benchmarks.harness import Session, Table, Timing, command
-from benchmarks.paper import _stock_cells
+from benchmarks.harness import Session, Table, command
 
 
 def python(name, code, **options):
@@ -30,14 +29,3 @@ def test_a_slow_contender_is_stopped_and_marked(tmp_path):
 def test_a_failing_contender_fails_the_run(tmp_path):
     with pytest.raises(RuntimeError, match="broken failed"):
         Session(tmp_path, 1).measure("work", python("broken", "raise SystemExit(3)"))
-
-
-def test_stock_times_beyond_the_finished_runs_are_extrapolated_and_marked():
-    ours, stopped = Timing([2.0], 600), Timing([], 10)
-    quadratic = {31_250: Timing([1.0], 10), 62_500: Timing([4.0], 10)}
-    assert _stock_cells(quadratic | {250_000: Timing([70.0], 99)}, 250_000, ours) == ["70.0 s", "35x"]
-    assert _stock_cells(quadratic | {250_000: stopped}, 250_000, ours) == [
-        "64.0 s (extrapolated)",
-        "32x (extrapolated)",
-    ]
-    assert _stock_cells({62_500: stopped, 250_000: stopped}, 500_000, ours) == ["> 10.0 s", "> 5.0x"]

@@ -43,7 +43,8 @@ def point_at(city, address, rest=""):
 
 
 def test_a_cluster_gives_the_local_results(tiny, cluster, monkeypatch):
-    tiny.add_settings(FEW)
+    # Usual days would exclude too few cells for the recursion to label any.
+    tiny.add_settings(f'{FEW}[tensor]\nstructure = "cuts"')
     tiny.compute("evidence")
     tiny.materialise(*STUDIES)
     local = {table: tiny.frame(f"FROM {table}") for table in RESULTS}

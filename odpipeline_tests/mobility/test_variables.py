@@ -10,7 +10,7 @@ from odpipeline.enrichment.variable import Absent, assemble
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.mobility import candidates
 from odpipeline.mobility.cells import Cells
-from odpipeline.mobility.structure import structure_of
+from odpipeline.mobility.structure import day_structure, users_structure
 from odpipeline.mobility.user_variables import user_variable
 from odpipeline.settings.model import Settings
 
@@ -152,8 +152,8 @@ def test_faulty_tables(city, text, words):
 
 
 @pytest.mark.parametrize("wavelet", ["haar", "db2"])
-def test_wavelet_structure_equals_pywavelets_on_the_pairs_day(wavelet, tmp_path):
-    structure = structure_of(cells(tensor={"structure": "wavelet", "wavelet": wavelet}), tmp_path)
+def test_wavelet_structure_equals_pywavelets_on_the_pairs_day(wavelet):
+    structure = day_structure(cells(tensor={"structure": "wavelet", "wavelet": wavelet}), ROWS["trips"].to_numpy())
     day = np.zeros(24)
     day[[6, 12]] = 2, 3
     expected = np.concatenate(pywt.wavedec(day, wavelet, "periodization", level=3))[:12]
@@ -166,7 +166,7 @@ def test_the_users_own_structure(city):
     described = cells(
         variables={"v": {"path": "v.csv", "key": "origin", "values": ["jobs"]}}, tensor={"structure": ["v"]}
     )
-    assert by_feature(structure_of(described, city.root)) == {"v.origin_jobs": [10, 10, 10, 30]}
+    assert by_feature(users_structure(["v"], described, city.root)) == {"v.origin_jobs": [10, 10, 10, 30]}
 
 
 def test_an_event_counts_in_the_slot_that_holds_it(city):

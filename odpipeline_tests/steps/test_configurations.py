@@ -10,7 +10,8 @@ OWN_TABLE = '[variables.jobs]\npath = "jobs.csv"\nkey = "sensor"\nvalues = ["job
     [
         ('[tensor]\nslot_minutes = 15\nstructure = "wavelet"\nwavelet = "db2"', "wavelet_00"),
         (f'{OWN_TABLE}[tensor]\nslot_minutes = 30\nstructure = ["jobs"]', "jobs.origin_jobs"),
-        (f'{OWN_TABLE}[enrichment]\ncandidates = ["jobs", "cyclic_hour", "straight_distance"]', "trips_00_24"),
+        (f'{OWN_TABLE}[enrichment]\ncandidates = ["jobs", "cyclic_hour", "straight_distance"]', "usual_00_24"),
+        ('[tensor]\nstructure = "cuts"', "trips_00_24"),
     ],
 )
 def test_other_structures_slots_and_candidates(tiny, settings, first_feature):

@@ -77,6 +77,8 @@ def test_an_unreachable_significance_is_refused(tiny):
 
 
 def test_the_handoff_figures_are_scikit_learns(tiny):
+    tiny.add_settings('[tensor]\nstructure = "cuts"\n[enrichment]\ncandidates = []')
+    tiny.compute("handoff")
     cells = tiny.frame("""
         SELECT od_tensor.*, m.label AS hdbscan, e.label AS baseline FROM od_tensor JOIN hdbscan_mask m USING (cell_id)
         JOIN epoch_labels e USING (cell_id) WHERE candidate = 'baseline'""")

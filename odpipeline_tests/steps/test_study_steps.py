@@ -15,6 +15,8 @@ from odpipeline_tests.oracle import Oracle, scaled
 from odpipeline_tests.support import City
 
 STUDIES = [f"study_{name}" for name in ("shuffled", "order", "sensitivity", "ablation", "recursion")]
+# A day's own cuts leave many cells excluded. Usual days leave few, or none.
+CUTS = '[tensor]\nstructure = "cuts"'
 THREE = ["coordinates", "duration", "day_period"]
 
 
@@ -175,15 +177,17 @@ def test_the_ablation_clusters_every_representation_directly(studied):
     assert studied.one("SELECT count(*) FROM ablation_costs WHERE seconds > 0") == 4
 
 
-def test_recursion_labels_only_excluded_cells_as_discovery_on_them_does(studied):
-    cells = studied.frame("""
+def test_recursion_labels_only_excluded_cells_as_discovery_on_them_does(tiny):
+    tiny.add_settings(CUTS)
+    tiny.compute("study_recursion")
+    cells = tiny.frame("""
         SELECT od_tensor.*, retained, depth FROM od_tensor JOIN hdbscan_mask USING (cell_id)
         LEFT JOIN recursion_labels USING (cell_id) ORDER BY cell_id""")
     assert cells.filter("retained")["depth"].count() == 0
     excluded = cells.filter(~pl.col("retained"))
-    found = odpipeline.discover(scaled(studied, "structure", "NOT retained"))
+    found = odpipeline.discover(scaled(tiny, "structure", "NOT retained"))
     assert np.array_equal(found.labels >= 0, excluded["depth"].eq_missing(1))
-    rounds = studied.frame("FROM recursion_summary")
+    rounds = tiny.frame("FROM recursion_summary")
     assert rounds.select("cells", "k").row(0) == (excluded.height, found.k)
     largest = np.bincount(found.labels[found.labels >= 0]).max() / excluded.height
     assert rounds["largest_group_share"][0] == pytest.approx(largest)
@@ -200,11 +204,20 @@ def test_recursion_labels_only_excluded_cells_as_discovery_on_them_does(studied)
     ],
 )
 def test_each_part_of_the_stopping_rule(tiny, setting, stopped, deepest):
+    tiny.add_settings(CUTS)
+    tiny.compute("hdbscan_mask")
     tiny.add_settings(f"[studies.recursion]\n{setting}")
     assert tiny.compute("study_recursion") == ["study_recursion"]
     assert stopped in tiny.one("SELECT stopped FROM recursion_summary")
     assert tiny.one("SELECT max(depth) FROM recursion_labels") == deepest
-    assert tiny.plan("decision_record") == {}
+    assert tiny.plan("hdbscan_mask") == {}
+
+
+def test_a_month_without_excluded_cells_has_nothing_to_recover(tiny):
+    tiny.add_settings("[discovery]\ncluster_selection_epsilon = 100\nmin_cluster_size = 2\nmin_samples = 1")
+    finished = tiny.cli("study", "recursion")
+    assert tiny.one("SELECT bool_and(retained) FROM hdbscan_mask")
+    assert (finished.code, "nothing to recover" in finished.output) == (0, True)
 
 
 def test_a_month_without_candidates_can_be_weighed_and_studied(tiny):

@@ -15,6 +15,8 @@ from odpipeline.warehouse.tables.studies import RECURSION_LABELS, RECURSION_SUMM
 
 def study_recursion(mask: Mask, options: Recursion, compute: Compute, finished: Finished) -> StudyResult:
     """Each round standardises its own cells afresh, and is kept only if it meets the stopping rule."""
+    if (mask.labels >= 0).all():
+        return StudyResult("No cell is excluded this month, so there is nothing to recover.", {})
     size = options.min_cluster_size or mask.configuration.min_cluster_size
     configuration = mask.configuration._replace(min_cluster_size=size)
     left = np.flatnonzero(mask.labels < 0)
@@ -45,17 +47,17 @@ def study_recursion(mask: Mask, options: Recursion, compute: Compute, finished: 
         )
     summary, labelled = RECURSION_SUMMARY.from_rows(rounds), pl.concat(recovered)
     groups, last = labelled.n_unique(["depth", "label"]), rounds[-1]
+    tables = {RECURSION_SUMMARY: summary, RECURSION_LABELS: labelled}
+    if not groups:
+        return StudyResult(f"Further discovery recovers none of the {excluded:,} excluded cells: {stopped}.", tables)
     words = (
         f"Further discovery puts {labelled.height:,} of the {excluded:,} excluded cells into {groups:,} groups, which "
         f"would leave {last['excluded_share_of_cells']:.0%} of cells and {last['excluded_share_of_trips']:.0%} of "
         f"trips excluded. It stopped at round {last['depth']}: {stopped}."
     )
-    if (
-        labelled.height
-        and (largest := labelled.group_by("depth", "label").len()["len"].to_numpy().max()) > excluded / 2
-    ):
+    if (largest := labelled.group_by("depth", "label").len()["len"].to_numpy().max()) > excluded / 2:
         words += f" One group holds {largest / excluded:.0%} of those cells, so it says little about them."
-    return StudyResult(words, {RECURSION_SUMMARY: summary, RECURSION_LABELS: labelled})
+    return StudyResult(words, tables)
 
 
 def _why_discarded(k: int, share: float, options: Recursion) -> str | None:
