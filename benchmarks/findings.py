@@ -164,7 +164,8 @@ def false_alarms(_: Session) -> Table:
             factor[drop] *= 0.33
             city = {"origin": "a", "destination": "b", "time": days, "count": rng.poisson(mean * factor.repeat(HOURS))}
             flagged = usual_month(counts_of(pl.DataFrame(city)), UsualDays(families=1), scopes=[]).findings["city"]
-            scores.append([drop in flagged.unusual["day"], (flagged.unusual["day"] != drop).sum()])
+            hits = flagged.unusual["day"].to_numpy() == drop
+            scores.append([hits.any(), np.count_nonzero(~hits)])
         found, false = np.mean(scores, axis=0)
         rows.append([f"{noise:.0%}", f"{found:.0%}", f"{false:.2f}"])
     note = f"{_SIMULATED_MONTHS} simulated months each, with one day at a third of its usual trips."

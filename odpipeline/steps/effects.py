@@ -1,5 +1,7 @@
 """The step that measures how trips vary with each candidate, and the pooling of its months."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import polars as pl
 
@@ -8,16 +10,17 @@ from odpipeline.engine.step import Product, Step
 from odpipeline.enrichment.variable import Absent
 from odpipeline.feedback.markdown import markdown_table
 from odpipeline.mobility.cells import Cells
-from odpipeline.patterns import comparisons
-from odpipeline.patterns.activity import Activity
-from odpipeline.patterns.effects import Effects, effect_of, no_effect, pooled
-from odpipeline.patterns.service import find_service
 from odpipeline.settings.model import Settings
 from odpipeline.steps.shared import stored_counts
 from odpipeline.steps.shared.candidate_inputs import candidate_inputs, candidate_over
 from odpipeline.steps.shared.stored_counts import Slots
 from odpipeline.warehouse.tables.mobility import SENSORS
 from odpipeline.warehouse.tables.patterns import EFFECT_REPLICATES, EFFECTS, POOLED_EFFECTS
+
+if TYPE_CHECKING:
+    from odpipeline.patterns.activity import Activity
+    from odpipeline.patterns.comparisons import PairTerms, TimeTerms
+    from odpipeline.patterns.effects import Effects
 
 _BY_THE_HOUR = "Trips rise and fall through the day, which the rhythms show and one figure cannot."
 _WITHOUT_A_SIZE = {
@@ -28,8 +31,8 @@ _WITHOUT_A_SIZE = {
 }
 _OF_CELLS = "It is given for single cells. An effect needs a value for every slot, or for every pair."
 # These candidates are themselves the hour or the kind of day, so they are compared across it.
-_TIME_TERMS: dict[str, comparisons.TimeTerms] = {"day_period": "kind", "day_type": "hour"}
-_PAIR_TERMS: dict[str, comparisons.PairTerms] = {"origin": "destination", "destination": "origin", "sensor": "none"}
+_TIME_TERMS: dict[str, TimeTerms] = {"day_period": "kind", "day_type": "hour"}
+_PAIR_TERMS: dict[str, PairTerms] = {"origin": "destination", "destination": "origin", "sensor": "none"}
 
 
 def effects_step(settings: Settings) -> Step:
@@ -56,6 +59,10 @@ def pooled_effects_product(settings: Settings) -> Product:
 
 
 def _effects(context: StepContext) -> None:
+    from odpipeline.patterns.activity import Activity
+    from odpipeline.patterns.effects import Effects
+    from odpipeline.patterns.service import find_service
+
     counts, slots = stored_counts.read_counts(context)
     activity = Activity(counts, find_service(counts, stored_counts.heard_from(context, counts)))
     found = Effects.together(_effect(context, name, activity, slots) for name in context.settings.enrichment.candidates)
@@ -67,6 +74,9 @@ def _effects(context: StepContext) -> None:
 
 
 def _effect(context: StepContext, name: str, activity: Activity, slots: Slots) -> Effects:
+    from odpipeline.patterns import comparisons
+    from odpipeline.patterns.effects import effect_of, no_effect
+
     settings, counts = context.settings, activity.counts
     columns = candidate_inputs(settings, name).columns
     if name in _WITHOUT_A_SIZE or len(columns) > 2:
@@ -93,6 +103,8 @@ def _effect(context: StepContext, name: str, activity: Activity, slots: Slots) -
 
 
 def _pool(context: ProductContext) -> None:
+    from odpipeline.patterns.effects import Effects, pooled
+
     months = {
         month: Effects(results["effects"].read(EFFECTS), results["effects"].read(EFFECT_REPLICATES))
         for month, results in context.months.items()

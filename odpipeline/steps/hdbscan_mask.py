@@ -14,7 +14,6 @@ from odpipeline.enrichment.validity import Indices
 from odpipeline.enrichment.variable import Variable
 from odpipeline.feedback.markdown import markdown_table
 from odpipeline.feedback.progress import log
-from odpipeline.mobility.structure import day_structure, users_structure
 from odpipeline.settings.model import Settings
 from odpipeline.steps.shared.stored_variables import VARIABLE_TABLES, read_cells, write_variable
 from odpipeline.steps.usual_days import USUAL_DAYS, read_usual_day_structure
@@ -74,6 +73,8 @@ def _mask(context: StepContext) -> None:
 
 
 def _structure(context: StepContext, trips: np.ndarray) -> Variable:
+    from odpipeline.mobility.structure import day_structure, users_structure
+
     choice = context.settings.tensor.structure
     if choice == "usual_day":
         return read_usual_day_structure(context)

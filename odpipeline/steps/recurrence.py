@@ -1,16 +1,11 @@
 """The step that says how far the month's families and clusters can be trusted."""
 
-from functools import partial
-
 import polars as pl
 
 from odpipeline.engine.context import StepContext
 from odpipeline.engine.step import Step
 from odpipeline.enrichment.population import Configuration
 from odpipeline.enrichment.variable import Variable
-from odpipeline.mobility.structure import day_structure
-from odpipeline.patterns.recurrence import Structure, recurrence, usual_days_of
-from odpipeline.patterns.usual import UsualMonth
 from odpipeline.settings.model import Settings
 from odpipeline.steps.shared import stored_counts
 from odpipeline.steps.shared.stored_variables import read_cells
@@ -21,7 +16,7 @@ from odpipeline.warehouse.tables.patterns import RECURRENCE
 def recurrence_step(settings: Settings) -> Step:
     return Step(
         "recurrence",
-        stored_counts.PATTERNS_GROUP,
+        "results",
         RECURRENCE.description,
         _recurrence,
         [RECURRENCE],
@@ -32,6 +27,13 @@ def recurrence_step(settings: Settings) -> Step:
 
 
 def _recurrence(context: StepContext) -> None:
+    from odpipeline.mobility.structure import day_structure
+    from odpipeline.patterns.recurrence import Structure, recurrence, usual_days_of
+    from odpipeline.patterns.usual import UsualMonth
+
+    def own_days(half: UsualMonth) -> Variable:
+        return day_structure(read_cells(context), half.activity.everything.trips.data)
+
     settings, (counts, _) = context.settings, stored_counts.read_counts(context)
     tried = context.upstream["hdbscan_mask"].read(DISCOVERY_COMPARISON)
     configuration = Configuration(*tried.sort("selected", descending=True).select(Configuration._fields).row(0))
@@ -39,12 +41,8 @@ def _recurrence(context: StepContext) -> None:
     if settings.tensor.structure == "usual_day":
         structure = usual_days_of
     elif not isinstance(settings.tensor.structure, list):
-        structure = partial(_own_days, context)
+        structure = own_days
     rows = recurrence(counts, settings.usual_days, configuration, structure, settings.engine)
     context.write(RECURRENCE, rows)
     context.note(**{f"{of}_recur": ari for of, ari in rows.drop_nulls("ari").select("of", "ari").iter_rows()})
     context.note(summary=rows.select(pl.col("explanation").str.join(" ")).item())
-
-
-def _own_days(context: StepContext, half: UsualMonth) -> Variable:
-    return day_structure(read_cells(context), half.activity.everything.trips.data)

@@ -7,15 +7,11 @@ from odpipeline.engine.context import StepContext
 from odpipeline.engine.step import Consulted, Step
 from odpipeline.enrichment.variable import Variable
 from odpipeline.feedback.markdown import markdown_table
-from odpipeline.patterns.families import Families
-from odpipeline.patterns.features import usual_day_structure
-from odpipeline.patterns.frames import usual_day_tables
-from odpipeline.patterns.identity import KnownFamilies
-from odpipeline.patterns.usual import usual_month
 from odpipeline.settings.model import Settings
 from odpipeline.steps.shared import stored_counts
 from odpipeline.steps.shared.stored_counts import COUNTS_COLUMNS, heard_from, read_counts
 from odpipeline.warehouse.tables import patterns as tables
+from odpipeline.warehouse.tables.mobility import SENSORS
 
 USUAL_DAYS = "usual_days"
 _MONTHS_REMEMBERED = 3
@@ -40,6 +36,10 @@ def usual_days_step(settings: Settings) -> Step:
 
 
 def _usual_days(context: StepContext) -> None:
+    from odpipeline.patterns.frames import usual_day_tables
+    from odpipeline.patterns.identity import KnownFamilies
+    from odpipeline.patterns.usual import usual_month
+
     counts, _ = read_counts(context)
     known = None
     if context.consulted:
@@ -53,10 +53,24 @@ def _usual_days(context: StepContext) -> None:
     context.note(families=families.height, highest_family=max(*families["family"], known.highest if known else 0))
     context.note(**{f"unusual_{scope}_days": of_scope.unusual.height for scope, of_scope in month.findings.items()})
     context.previews["family_table"] = markdown_table(families.select("family", "name", "pairs", "share"))
+    if not found[tables.UNUSUAL_DAYS].is_empty():
+        context.previews["unusual_day_table"] = markdown_table(_most_unusual(context, found[tables.UNUSUAL_DAYS]))
+
+
+def _most_unusual(context: StepContext, days: pl.DataFrame) -> pl.DataFrame:
+    sensors = context.upstream["sensors"].read(SENSORS)
+    names = pl.col("sensor", "origin", "destination").replace(sensors["sensor"], sensors["name"])
+    where = pl.coalesce("sensor", pl.format("{} to {}", "origin", "destination"), pl.lit("the city"))
+    top = days.sort(pl.col("scope") != "city", "p_value").head(10).with_columns(names)
+    return top.select("day", where.alias("where"), "trips", pl.col("expected").round(1))
 
 
 def read_usual_day_structure(context: StepContext) -> Variable:
     """The structural features of every cell, from the stored families and unusual days."""
+    from odpipeline.patterns.families import Families
+    from odpipeline.patterns.features import usual_day_structure
+    from odpipeline.patterns.identity import KnownFamilies
+
     (counts, _), stored = read_counts(context), context.upstream[USUAL_DAYS]
     pairs = stored.read(tables.PAIR_FAMILIES).with_row_index("pair")
     known = KnownFamilies.from_table(stored.read(tables.FAMILY_RHYTHMS))

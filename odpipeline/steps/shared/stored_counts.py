@@ -1,15 +1,17 @@
 """Reads a month's tensor as the counts that the patterns are found in."""
 
 from datetime import date
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from odpipeline.engine.context import StepContext
-from odpipeline.patterns.counts import Counts, hours_since
 from odpipeline.spacetime.calendar import calendar_days, place_of
 from odpipeline.warehouse.tables.mobility import OD_TENSOR, SENSOR_DAYS, SENSORS
+
+if TYPE_CHECKING:
+    from odpipeline.patterns.counts import Counts
 
 PATTERNS_GROUP = "patterns"
 COUNTS_READS = ("sensors", "od_tensor")
@@ -25,6 +27,8 @@ class Slots(NamedTuple):
 
 
 def read_counts(context: StepContext) -> tuple[Counts, Slots]:
+    from odpipeline.patterns.counts import Counts, hours_since
+
     settings, sensors = context.settings, context.upstream["sensors"].read(SENSORS)["sensor"]
     slots = context.month.slots(settings.tensor.slot_minutes)
     first_day = date.fromisoformat(f"{context.month.key}-01")
