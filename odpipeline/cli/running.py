@@ -14,7 +14,6 @@ from odpipeline.engine.failures import storage_faults_explained
 from odpipeline.engine.kept_days import day_ranges
 from odpipeline.engine.selection import monthly, needed_for
 from odpipeline.engine.staleness import MonthState
-from odpipeline.engine.step import Step
 from odpipeline.engine.workspace import Workspace
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.spacetime.months import Month
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
 
 def run_months(workspace: Workspace, keys: Sequence[str], targets: Sequence[str] = (), *, force: bool = False) -> bool:
     """Whether every month succeeded. One that fails does not stop the others."""
-    wanted = needed_for(workspace.steps, targets or monthly(workspace.steps))
+    needed_for(workspace.steps, targets)  # refuses an unknown asset before anything is read
     errors: list[str] = []
     with workspace.scratch, showing_progress(), storage_faults_explained(workspace), ExitStack() as opened:
         launcher = _launcher_on_demand(workspace, opened)
@@ -37,9 +36,7 @@ def run_months(workspace: Workspace, keys: Sequence[str], targets: Sequence[str]
         with publishing.publishing_many(workspace):
             for month in _with_followers(workspace, months) if keys and not targets else months:
                 try:
-                    _run_month(
-                        workspace, month, wanted, launcher, force=force and month in months, is_whole=not targets
-                    )
+                    _run_month(workspace, month, targets, launcher, force=force and month in months)
                 except PipelineError as error:
                     errors.append(str(error) if month.key in str(error) else f"{month.key}: {error}")
                     print_error(errors[-1])
@@ -72,18 +69,16 @@ def _launcher_on_demand(workspace: Workspace, opened: ExitStack) -> Callable[[],
 
 
 def _run_month(
-    workspace: Workspace,
-    month: Month,
-    steps: Sequence[Step],
-    launcher: Callable[[], Launcher],
-    *,
-    force: bool,
-    is_whole: bool,
+    workspace: Workspace, month: Month, targets: Sequence[str], launcher: Callable[[], Launcher], *, force: bool
 ) -> None:
     with workspace.holding(month):
+        if force and targets and workspace.store(month).is_purged:
+            err.print(f"{month.key} was purged, so it is rebuilt to the end, or not at all.")
+            targets = ()
+        is_whole = not targets
         state = MonthState(workspace, month, force=force)
         status.refuse_what_cannot_run(state)
-        stale = state.plan(steps)
+        stale = state.plan(needed_for(workspace.steps, targets or monthly(workspace.steps)))
         err.print(printable(f"{month.key}: {_situation(state, stale)}"), style="bold")
         if stale or (is_whole and unfinished.marker(workspace, month).exists()):
             launcher().materialise(month, list(stale), force=force, publish=is_whole)

@@ -74,9 +74,6 @@ class _Output:
         if self._writing:
             self._writing.result()
 
-    def tables_written(self) -> set[str]:
-        return {owner for owner, _ in self._parts.values()}
-
     def rows_written(self, table: Table) -> int:
         return sum(rows for owner, rows in self._parts.values() if owner == table.name)
 
@@ -100,8 +97,9 @@ class _Output:
 
     def finish(self, inputs: Inputs, run_id: str) -> Manifest:
         """Puts the files on the disk and describes them. A table that was not written gets an empty part."""
+        written = {owner for owner, _ in self._parts.values()}
         for table in self._maker.tables:
-            if table.name not in self.tables_written():
+            if table.name not in written:
                 self.write(table, table.from_rows([]))
         self._finish_writing()
         files = self._stored_files()

@@ -188,7 +188,8 @@ def _days_in(step: Step, result: Result) -> Mapping[str, float]:
 def _carried_over(state: MonthState, step: Step, run_id: str) -> Manifest:
     """The stored result in today's tables, on today's upstream. This is how rows outlive a change of format."""
     stored = Result(state.store, state.manifests[step.name])
-    if not state.store.is_whole(stored.manifest) or state.store.set_aside_damaged(stored.manifest):
+    lacks_rows = {table.name for table in step.tables if table.device_level} - stored.manifest.tables
+    if lacks_rows or not state.store.is_whole(stored.manifest) or state.store.set_aside_damaged(stored.manifest):
         raise PipelineError(
             f"A stored file of {step.name} is missing or damaged, and the raw files can no longer replace it. Restore "
             f"{state.store.folder} from a backup, put the raw rows back, or use `odpipeline run --month "
@@ -197,10 +198,8 @@ def _carried_over(state: MonthState, step: Step, run_id: str) -> Manifest:
     with _context(state, step) as context:
         context.note(**stored.facts)
         context.findings, context.previews = dict(stored.manifest.findings), dict(stored.manifest.previews)
-        if step.upgrade:
-            step.upgrade(context, stored)
-        derived, tables = context.tables_written(), {table.name: table for table in step.tables}
-        for file in (file for file in stored.manifest.files if file.table not in derived):
+        tables = {table.name: table for table in step.tables}
+        for file in stored.manifest.files:
             rows, table = scan_parquet(state.store.path(stored.manifest, file)), tables.get(file.table or "")
             if table and rows.collect_schema() != table.schema:
                 context.write(table, table.with_every_column(rows).collect())

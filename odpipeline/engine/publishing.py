@@ -13,6 +13,7 @@ from filelock import Timeout
 from odpipeline.engine import delivery
 from odpipeline.engine.failures import storage_faults_explained
 from odpipeline.engine.products import Published, refresh_products
+from odpipeline.engine.step import Step
 from odpipeline.engine.workspace import Workspace
 from odpipeline.spacetime.months import Month
 from odpipeline.warehouse import catalogue
@@ -29,7 +30,8 @@ def publish(workspace: Workspace, month: Month, *, finished: bool = True, force:
         if workspace.trial:
             _publish_trial(workspace, store)
             return
-        if not (store.is_purged and store.lost_records()):
+        is_replaceable = finished and (force or not store.is_purged)
+        if is_replaceable or not store.lost_records():
             _publish_month(workspace, store, finished=finished, force=force)
         if not workspace.is_publishing_many:
             refresh_all_months(workspace)
@@ -66,6 +68,9 @@ def _publish_month(workspace: Workspace, store: MonthStore, *, finished: bool, f
         current = before | current
     elif not finished and not current.keys() > before.keys() & steps.keys() and not _extends(current, before):
         current = before
+    elif workspace.source_step.name in before.keys() - current.keys() and _has_read_raw_files(steps, current, before):
+        # The new raw files have not yet been compared with the stored days, and may still be turned down.
+        current = before
     if current != before or store.damaged_records():
         workspace.pipeline.before_publishing(store, current)
         store.publish(current)
@@ -75,6 +80,11 @@ def _publish_month(workspace: Workspace, store: MonthStore, *, finished: bool, f
     whole = {step: found for step, found in current.items() if store.is_whole(found)}
     delivery.deliver(store, before, delivery.allowed(workspace, whole), workspace.data)
     store.settle(latest)
+    store.set_aside_lost_records()
+
+
+def _has_read_raw_files(steps: Mapping[str, Step], now: Mapping[str, Manifest], before: Mapping[str, Manifest]) -> bool:
+    return any(steps[name].reads_raw and manifest != before.get(name) for name, manifest in now.items())
 
 
 def _extends(current: Mapping[str, Manifest], before: Mapping[str, Manifest]) -> bool:

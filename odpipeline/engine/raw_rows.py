@@ -148,5 +148,6 @@ def notices(workspace: Workspace) -> list[str]:
         if (rows := left.filter(belongs)).height:
             keys = rows["month"].to_list()
             span = ", ".join(keys) if len(keys) <= 4 else f"{len(keys)} months from {keys[0]} to {keys[-1]}"
-            sentences.append(f"Left out: {rows['rows'].sum():,} rows of {span}, as in {rows['name'][0]}, {words}.")
+            count = f"{rows['rows'].sum():,} {'row' if rows['rows'].sum() == 1 else 'rows'}"
+            sentences.append(f"Left out: {count} of {span}, as in {rows['name'][0]}. Such rows {words}.")
     return sentences

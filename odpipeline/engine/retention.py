@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from odpipeline.engine.publishing import drop_trial, refresh_catalogue, remove_replaced
+from odpipeline.engine.publishing import drop_trial, refresh_all_months, remove_replaced
 from odpipeline.engine.selection import monthly
 from odpipeline.engine.workspace import Workspace
 from odpipeline.spacetime.months import Month
@@ -48,7 +48,7 @@ def purge_months(workspace: Workspace, months: Sequence[Month]) -> None:
         for store in stores:
             _record_purge(workspace, store)
         try:
-            refresh_catalogue(workspace)
+            refresh_all_months(workspace)
         finally:
             for file in [file for store in stores for table in _DEVICE_LEVEL for file in _files_of(store, table)]:
                 file.unlink()

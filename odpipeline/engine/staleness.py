@@ -19,7 +19,7 @@ _FILES_NAMED = 3
 
 def has_every_table(manifest: Manifest, step: Step) -> bool:
     """Whether every table of the step is stored. A purge removes some."""
-    return {table.name for table in step.tables} <= {file.table for file in manifest.files}
+    return {table.name for table in step.tables} <= manifest.tables
 
 
 class MonthState:

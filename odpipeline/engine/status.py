@@ -41,7 +41,7 @@ def statuses(workspace: Workspace) -> list[MonthStatus]:
 def months_to_show(workspace: Workspace) -> list[Month]:
     """The months that have raw rows or stored results. One that is not over counts once it has been run."""
     settings, stores = workspace.settings, map(workspace.store, workspace.stored_months())
-    stored = {settings.month(store.month) for store in stores if store.published() or store.damaged_records()}
+    stored = {settings.month(store.month) for store in stores if store.published() or store.lost_records()}
     unreadable = {key for file in raw_rows.faulty_files(workspace) if (key := month_in_name(file.name))}
     months = sorted(
         month

@@ -59,8 +59,6 @@ class Step:
     same_every_month: bool = False
     days: Callable[[Result], Mapping[str, float]] | None = None
     """How much a result holds on each local day. A change in the raw files may not take such a day away."""
-    upgrade: Callable[[Any, Result], None] | None = None
-    """Derives new tables or facts from the step's stored result, when its raw rows are gone. Takes a `StepContext`."""
 
 
 @dataclass(frozen=True)

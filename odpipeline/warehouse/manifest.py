@@ -74,6 +74,10 @@ class Manifest(BaseModel):
     def deliverables(self) -> list[StoredFile]:
         return [file for file in self.files if file.table is None]
 
+    @property
+    def tables(self) -> set[str]:
+        return {file.table for file in self.files if file.table}
+
     def rows(self, table: str) -> int:
         return sum(file.rows for file in self.files if file.table == table)
 

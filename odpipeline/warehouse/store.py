@@ -117,8 +117,17 @@ class MonthStore:
         return [path.name for path, model in models.items() if _read(path, model) is None and path.exists()]
 
     def lost_records(self) -> list[str]:
-        """The steps whose manifest is damaged, and has no published copy."""
-        return sorted({path.stem for path in _manifest_files(self.folder)} - self.manifests().keys())
+        """The steps that have stored something, though their manifest and its published copy are damaged or gone."""
+        steps = {path.stem for path in _manifest_files(self.folder)}
+        if not self.published():
+            steps |= {path.parent.name for path in self.folder.glob("[!_.]*/*/")}
+        return sorted(steps - self.manifests().keys())
+
+    def set_aside_lost_records(self) -> None:
+        """Renames the manifests that nothing can mend, such as a study's. The files that they described stay."""
+        for path in _manifest_files(self.folder):
+            if path.stem not in self.manifests():
+                path.replace(path.with_name(f"{path.name}.damaged"))
 
     def trial_overrides(self) -> dict[str, Any]:
         found = _read(self._trial_folder / "_overrides.json", _Overrides)
@@ -181,7 +190,7 @@ class MonthStore:
 
         Without such a manifest, a step's folders may be the only copy of its results, so they all stay.
         """
-        if f"{_PUBLISHED}.json" in self.damaged_records():
+        if not self.published() and (self.damaged_records() or self.lost_records()):
             return
         committed = _manifests_in(self.folder)
         known = [*committed.values(), *self.published().values(), *self.trial_manifests().values()]

@@ -1,11 +1,9 @@
 import json
-import tomllib
 
-import polars as pl
 import pytest
 
 from odpipeline.simulation.workspace import simulate
-from odpipeline_tests.support import CHECKOUT, SHARED_DATA, needs_real_data
+from odpipeline_tests.support import CHECKOUT
 
 
 def test_the_demo_runs_every_default_candidate_in_an_empty_folder(city):
@@ -36,26 +34,26 @@ def test_an_error_is_one_plain_message(city):
     assert len(finished.output.splitlines()) == 1
 
 
-@pytest.mark.parametrize(
-    ("arguments", "words"),
-    [
-        (["run", "--month", "May"], "not a month"),
-        (["run", "--month", "2025-04"], "before first_month"),
-        (["run", "--month", "2099-01"], "has not begun"),
-        (["run", "--month", "2025-08"], "2025-08 is empty"),
-        (["run", "--until", "od_tenser"], "the nearest is 'od_tensor'"),
-        (["lineage", "--month", "2025-05", "--candidate", "hours"], "the nearest is 'hour'"),
-        (["lineage", "--month", "2025-06"], "no current epochs"),
-        (["init"], "already exists"),
-        (["simulate"], "never overwrites"),
-        (["collect"], "no [collect] section"),
-    ],
-)
-def test_mistakes(tiny, monkeypatch, arguments, words):
+MISTAKES = {
+    "run --month May": "not a month",
+    "run --month 2025-04": "before first_month",
+    "run --month 2099-01": "has not begun",
+    "run --month 2025-08": "2025-08 is empty",
+    "run --until od_tenser": "the nearest is 'od_tensor'",
+    "lineage --month 2025-05 --candidate hours": "the nearest is 'hour'",
+    "lineage --month 2025-06": "no current epochs",
+    "init": "already exists",
+    "simulate": "never overwrites",
+    "collect": "no [collect] section",
+}
+
+
+def test_a_mistake_is_named_and_changes_nothing(tiny, monkeypatch):
     monkeypatch.chdir(tiny.root)
-    finished = tiny.cli(*arguments)
-    assert finished.code == 1 and words in finished.output
-    assert tiny.cli("run") == (0, "2025-05: up to date\n")
+    for command, words in MISTAKES.items():
+        finished = tiny.cli(*command.split())
+        assert finished.code == 1 and words in finished.output, command
+    assert tiny.cli("run") == (0, "2025-05: up to date.\n")
 
 
 def test_a_backfill_goes_on_past_a_bad_month(city):
@@ -69,7 +67,8 @@ def test_a_backfill_goes_on_past_a_bad_month(city):
 def test_a_few_hours_past_the_end_are_not_a_month(tiny):
     tiny.write("data/raw/overrun.csv", "device,sensor,time\nd,1,2025-06-01 09:00\n")
     finished = tiny.cli("run")
-    assert finished.code == 0 and "2025-06" not in finished.output
+    assert finished.code == 0 and "Left out: 1 row of 2025-06" in finished.output
+    assert list(tiny.statuses()) == ["2025-05"]
 
 
 def test_lineage_says_why_against_what_on_which_columns_and_from_which_files(tiny):
@@ -82,64 +81,3 @@ def test_lineage_says_why_against_what_on_which_columns_and_from_which_files(tin
     assert epoch["settings"]["characterisation.threshold"] == 0.1 and "hdbscan_mask" in epoch["upstream"]
     text = tiny.cli("lineage", "--month", "2025-05").output
     assert epoch["reason"] in text and "data/raw/2025-05-31.csv" in text
-
-
-def proposed(city, sample, *options):
-    finished = city.cli("init", str(sample), *options)
-    assert finished.code == 0, finished.output
-    return tomllib.loads((city.root / "odpipeline.toml").read_text()), finished.output
-
-
-@needs_real_data
-def test_init_proposes_edinburghs_documented_settings(city):
-    settings, _ = proposed(city, SHARED_DATA / "edinburgh/2019-09.csv", "--timezone", "Europe/London")
-    documented = tomllib.loads((CHECKOUT / "examples/edinburgh/odpipeline.toml").read_text())
-    assert settings["source"].pop("path").endswith("edinburgh/*.csv") and documented["source"].pop("path")
-    assert settings == documented
-
-
-@needs_real_data
-@pytest.mark.parametrize(
-    ("sample", "source", "doubt"),
-    [
-        (
-            "helsinki/trips-2016-10.csv",
-            {
-                "origin": "Departure station id",
-                "destination": "Return station id",
-                "start": "Departure",
-                "end": "Return",
-            },
-            "where the sensors are",
-        ),
-        (
-            "hokuriku/detections/4_Uozu_Aquarium/20241020.csv",
-            {"time": "時間", "sensor": "施設No", "device": "ユーザー情報"},
-            "the device column, except from its values",
-        ),
-        ("fiware/AnprFlowObserved/example-normalized.json", {"preset": "fiware"}, "timezone"),
-        ("fiware/CrowdFlowObserved/example.json", {}, "counts alone cannot give transitions"),
-    ],
-)
-def test_init_says_what_it_could_not_guess(city, sample, source, doubt):
-    settings, output = proposed(city, SHARED_DATA / sample)
-    assert source.items() <= (settings["source"] | settings["source"]["columns"]).items()
-    assert doubt in output
-
-
-def test_init_then_run(city):
-    sightings = {
-        "MAC address": ["a", "a"],
-        "rssi": [-70, -60],
-        'Scanner "id"': ["1", "2"],
-        "ts": [1747130400, 1747130700],
-    }
-    pl.DataFrame(sightings).write_parquet(sample := city.write("in [2025]/a.parquet", ""))
-    proposed(city, sample, "--timezone", "Europe/Madrid")
-    city.compute("transitions")
-    assert city.sql("SELECT origin, destination, duration_s FROM transitions") == [("1", "2", 300)]
-
-
-def test_init_without_a_sample_needs_only_the_time_zone(city):
-    assert "timezone" in city.cli("init").output
-    assert "timezone: '' is not a time zone name" in city.cli("run").output

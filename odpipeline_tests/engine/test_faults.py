@@ -27,7 +27,7 @@ def statuses(city):
 
 
 def leftovers(city):
-    return [*(city.root / "data").rglob("*.unfinished*"), *(city.root / "data/.scratch").glob("*")]
+    return [*(city.root / "data").rglob("*?.unfinished*"), *(city.root / "data/.scratch").glob("*")]
 
 
 def shown(city):

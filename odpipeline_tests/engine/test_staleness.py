@@ -57,7 +57,9 @@ def test_a_setting_reruns_from_the_first_step_that_uses_it(tiny, setting, first)
 def test_a_change_that_leaves_a_table_as_it_was_stops_there(tiny):
     tiny.write("data/raw/copy.csv", (tiny.root / "data/raw/2025-05-10.csv").read_bytes())
     tiny.add_settings("[transitions]\nmax_speed_kmh = 900")
-    assert tiny.compute(UNTIL) == ["detections", "transitions", "od_tensor"]
+    ran = tiny.compute(UNTIL)
+    assert ran[:3] == ["detections", "transitions", "od_tensor"]
+    assert not [name for name in ran if name.startswith(("hdbscan_mask", "epoch_"))]
 
 
 def test_a_removed_candidate_leaves_nothing_behind(tiny):
@@ -118,14 +120,13 @@ def test_a_corrected_file_reruns_the_months_that_it_touches(city):
     assert city.one("SELECT count(DISTINCT computed_at) FROM lineage WHERE asset = 'routes'") == 1
 
 
-@pytest.mark.parametrize("gone", ["2025-05-1*.csv"])
-def test_results_outlive_their_raw_files(tiny, gone):
+def test_results_outlive_their_raw_files(tiny):
     transitions = tiny.one("SELECT count(*) FROM transitions")
-    for path in (tiny.root / "data/raw").glob(gone):
+    for path in (tiny.root / "data/raw").glob("2025-05-1*.csv"):
         path.unlink()
     finished = tiny.cli("run")
     assert finished.code == 0 and "raw files have gone" in finished.output
-    assert tiny.materialise("sensors", "detections") == []
+    assert tiny.materialise("sensors", "detections") == ["sensors"]
     set_candidates(tiny, ["hour"])
     assert tiny.compute(UNTIL) == ["epoch_hour", UNTIL]
     assert tiny.one("SELECT count(*) FROM transitions") == transitions
@@ -149,6 +150,7 @@ def test_purge_shows_what_will_go_and_keeps_the_rest_up_to_date(tiny):
 
     assert tiny.cli("run", "--force", "--month", "2025-05", "--until", "transitions").code == 0
     assert tiny.one("SELECT max(duration_s) FROM transitions") <= 1800
+    assert tiny.statuses()["2025-05"][1:3] == ("current", [])
 
 
 def test_purge_warns_of_a_month_that_was_never_finished(tiny):

@@ -1,6 +1,7 @@
 """A change in the raw files never replaces a stored day with nothing, or with far less, unless forced."""
 
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -184,25 +185,57 @@ def test_the_sensor_table_is_still_followed_after_a_deletion(city):
     ]
 
 
-def damage_records(city):
+def test_a_run_that_stops_at_the_stations_cannot_lose_those_of_the_stored_rows(trips):
+    trips.send("latest.csv", journeys(1, 31))
+    trips.run()
+    trips.send("latest.csv", journeys(1, 5))
+    trips.city.compute("sensors")
+    assert trips.run() == 620 and trips.published(SENSORS, "sensors")["sensor"].to_list() == ["A", "B", "C"]
+
+
+def cut(path):
+    path.write_bytes(path.read_bytes()[:-2])
+
+
+def damage_records(city, damage):
     for path in (city.root / "data/warehouse").rglob("*.json"):
-        path.write_bytes(path.read_bytes()[:-2])
+        damage(path)
     return set((city.root / "data/warehouse" / MAY).rglob("*.parquet"))
 
 
-def test_damaged_records_of_a_purged_month_delete_nothing(tiny):
+@pytest.mark.parametrize("damage", [cut, Path.unlink])
+def test_damaged_records_of_a_purged_month_delete_nothing(tiny, damage):
     tiny.cli("purge", "--before", "2025-06", "--yes")
-    files = damage_records(tiny)
+    files = damage_records(tiny, damage)
     finished = tiny.cli("run")
     assert finished.code == 1 and "Nothing was deleted" in finished.output
     assert tiny.statuses()[MAY].state == "failed"
     assert len(files) > 50 and all(path.exists() for path in files)
 
 
-def test_damaged_records_are_rebuilt_only_from_raw_files_that_cover_the_days(trips):
+def test_force_rebuilds_a_damaged_purged_month_though_a_studys_record_stays_lost(tiny):
+    tiny.compute("study_ablation")
+    tiny.cli("purge", "--before", "2025-06", "--yes")
+    study = [path for path in damage_records(tiny, cut) if "study_ablation" in path.parts]
+    assert tiny.cli("run", "--force", "--month", MAY).code == 0
+    assert tiny.statuses()[MAY][1:3] == ("current", []) and study and all(path.exists() for path in study)
+
+
+def test_a_purged_month_that_lost_its_marker_is_not_recomputed_from_no_rows(trips):
     trips.send("may.csv", journeys(1, 31))
     trips.run()
-    files = [path for path in damage_records(trips.city) if "sensors" not in path.parts]
+    trips.city.cli("purge", "--before", "2025-06", "--yes")
+    trips.delete("may.csv")
+    (trips.city.root / f"data/warehouse/{MAY}/_purged").unlink()
+    assert "raw files can no longer replace it" in trips.city.refusal(UNTIL)
+    assert trips.published(OD_TENSOR, UNTIL)["trips"].sum() == 620
+
+
+@pytest.mark.parametrize("damage", [cut, Path.unlink])
+def test_damaged_records_are_rebuilt_only_from_raw_files_that_cover_the_days(trips, damage):
+    trips.send("may.csv", journeys(1, 31))
+    trips.run()
+    files = damage_records(trips.city, damage)
     trips.send("may.csv", journeys(17, 31))
     assert "2025-05-01 to 2025-05-16" in trips.city.refusal(UNTIL)
     assert all(path.exists() for path in files)
