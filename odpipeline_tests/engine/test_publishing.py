@@ -156,7 +156,7 @@ def test_a_notebook_keeps_its_results_through_reruns_until_a_purge(tiny):
 import duckdb, sys
 catalogue = duckdb.connect("data/catalog.duckdb", read_only=True)
 for query in sys.stdin:
-    print(catalogue.sql(query).fetchone()[0], flush=True)
+    print(catalogue.sql(query).fetchall()[0][0], flush=True)
 """
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", notebook], cwd=tiny.root, **pipes) as process:
