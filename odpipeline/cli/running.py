@@ -1,9 +1,11 @@
-"""Brings months up to date. Dagster is imported only if something is stale."""
+"""Brings months up to date. Dagster is imported only if there is something to read or to compute."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import cache
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from odpipeline.cli import results
@@ -32,7 +34,9 @@ def run_months(workspace: Workspace, keys: Sequence[str], targets: Sequence[str]
         if workspace.scratch.abandoned():
             launcher()  # opening it closes the runs that were killed
         publishing.refresh_catalogue(workspace)
-        months = named_months(workspace, keys) or _every_month(workspace)
+        months = named_months(workspace, keys)
+        _read_raw_files(workspace, launcher)
+        months = months or _every_month(workspace)
         with publishing.publishing_many(workspace):
             for month in _with_followers(workspace, months) if keys and not targets else months:
                 try:
@@ -49,6 +53,18 @@ def run_months(workspace: Workspace, keys: Sequence[str], targets: Sequence[str]
                 errors.append(fault)
                 print_error(fault)
     return not errors
+
+
+def _read_raw_files(workspace: Workspace, launcher: Callable[[], Launcher]) -> None:
+    """Loading Dagster and Pandera keeps only one core busy, so it is done while the new files are read."""
+    index = workspace.raw_index_as_saved()
+    with ThreadPoolExecutor(1) as meanwhile:
+        if index.unread():
+            # If either fails, it fails again where it is needed, and is reported there.
+            meanwhile.submit(launcher)
+            meanwhile.submit(import_module, "pandera.polars")
+        index.refresh()
+    workspace.raw_index = index
 
 
 def _with_followers(workspace: Workspace, months: Sequence[Month]) -> Iterator[Month]:

@@ -56,7 +56,8 @@ class _Output:
         self._writing = self._writer.submit(self._validate_and_write, table, rows, path)
 
     def _validate_and_write(self, table: Table, rows: pl.DataFrame, path: Path) -> None:
-        write_parquet(validated(table, rows, self._validated.setdefault(table, Counter())), path)
+        rows = validated(table, rows, self._validated.setdefault(table, Counter()))
+        write_parquet(rows, path, quickly=table.device_level)
         durable.flush(path)
         durable.known_digest(path)
 

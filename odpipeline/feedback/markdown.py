@@ -1,8 +1,10 @@
 """Markdown in which users' text stays text."""
 
 import re
+from typing import TYPE_CHECKING
 
-import polars as pl
+if TYPE_CHECKING:
+    import polars as pl
 
 
 def cell_text(value: object) -> str:

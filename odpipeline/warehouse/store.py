@@ -40,10 +40,13 @@ def check_format(warehouse: Path) -> None:
         )
 
 
-def write_parquet(rows: pl.DataFrame, path: Path) -> None:
+def write_parquet(rows: pl.DataFrame, path: Path, *, quickly: bool = False) -> None:
+    """`quickly` takes a quarter more space, and a third less time to write and read back."""
     # Fixed row groups make equal rows give equal bytes, and so an equal data version.
     with path.open("wb") as file:
-        rows.rechunk().write_parquet(file, compression="zstd", compression_level=1, row_group_size=500_000)
+        rows.rechunk().write_parquet(
+            file, compression="snappy" if quickly else "zstd", compression_level=1, row_group_size=500_000
+        )
 
 
 class MonthStore:

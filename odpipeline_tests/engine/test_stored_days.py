@@ -198,7 +198,7 @@ def cut(path):
 
 
 def damage_records(city, damage):
-    for path in (city.root / "data/warehouse").rglob("*.json"):
+    for path in (city.root / "data/warehouse" / MAY).rglob("*.json"):
         damage(path)
     return set((city.root / "data/warehouse" / MAY).rglob("*.parquet"))
 
