@@ -38,7 +38,14 @@ class _Part(NamedTuple):
     def read(self, columns: Sequence[str]) -> pa.Table:
         texts = [column.name for column in self.metadata.schema if column.physical_type == "BYTE_ARRAY"]
         with pq.ParquetFile(self.path, metadata=self.metadata, read_dictionary=texts) as file:
-            return file.read_row_group(self.group, columns, use_threads=False)
+            held = file.read_row_group(self.group, columns, use_threads=False)
+        return pa.table({name: held[name] if name in held.column_names else self._nulls(name) for name in columns})
+
+    def _nulls(self, column: str) -> pa.Array:
+        """An optional column that the raw file lacks."""
+        if column.endswith(("_lat", "_lon")):
+            return pa.nulls(self.rows, pa.float64())
+        return pa.nulls(self.rows, pa.uint64() if column == "device" else pa.dictionary(pa.int32(), pa.string()))
 
 
 @dataclass(frozen=True)
@@ -95,7 +102,8 @@ class StagedRows:
         ] or parts[:1]
 
     def _batches(self) -> Iterator[list[_Part]]:
-        batch, rows = [], 0
+        batch: list[_Part] = []
+        rows = 0
         for part in self._parts:
             if batch and rows + part.rows > batches.BATCH_ROWS:
                 yield batch

@@ -26,7 +26,7 @@ _MONTHS_BACK = range(1, 7)
 def health_step(settings: Settings) -> Step:
     return Step(
         "health",
-        "movement",
+        "results",
         HEALTH.description,
         _health,
         [HEALTH],
