@@ -43,7 +43,11 @@ def find_steps(daily: np.ndarray, usual: np.ndarray, kind: np.ndarray, least_rat
         old, new = median_where(levelled, used & ~after), median_where(levelled, used & after)
         step = (new - old) * after
     size, typical = new - old, median_where(daily, used)
-    deviation = np.maximum(_deviation(levelled - old - step, used), np.sqrt(quotient(1, typical)))
+    # A median of so few residuals is often far too small by chance, so their clipped squares are used.
+    left = levelled - old - step
+    left = np.minimum(np.abs(left), 4 * _deviation(left, used)) * used
+    variance = quotient((left**2).sum(axis=1, keepdims=True), number - KINDS - 1)
+    deviation = np.sqrt(np.maximum(variance, quotient(1, typical)))
     before = np.take_along_axis(passed, start, axis=1)
     error = _MEDIAN_TO_MEAN_ERROR * deviation * np.sqrt(quotient(number, before * (number - before)))
     # A long event has an end, and a step has none: the first and last days must be at their own levels.

@@ -5,6 +5,7 @@ from scipy import stats
 
 import odpipeline
 from benchmarks.findings import burst_scores
+from odpipeline.patterns.levels import find_steps
 from odpipeline.patterns.noise import fit_noise, two_sided_p
 from odpipeline.patterns.tabular import counts_of
 
@@ -51,6 +52,19 @@ def test_a_day_at_a_third_is_unusual_even_in_a_stormy_month(town):
     weather[15] = 0.35
     town.mean *= weather[:, None]
     assert days_of(found(town), "city") == [town.day(15)]
+
+
+def test_weather_is_seldom_taken_for_a_lasting_change():
+    rng, kind = np.random.default_rng(0), (np.arange(30) % 7 > 4).astype(int)
+    usual = np.tile(np.where(kind, 700.0, 1000), (2000, 1))
+    mean = (
+        usual
+        * np.where(rng.random(usual.shape) < 0.3, 0.75, 1)
+        * rng.lognormal(-0.006 * np.arange(30), 0.15, (2000, 30))
+    )
+    assert (find_steps(rng.poisson(mean), usual, kind, 1.06).ratio != 1).mean() < 0.008
+    mean[:, 15:] *= 0.6
+    assert (find_steps(rng.poisson(mean), usual, kind, 1.06).ratio != 1).mean() > 0.85
 
 
 def test_a_burst_is_named_with_its_hours(town):
