@@ -23,6 +23,7 @@ from odpipeline.settings.method import DEFAULT_CANDIDATES
 from odpipeline.sources.dates import month_in_name
 from odpipeline.sources.finding import Found, find_files, is_url
 from odpipeline.sources.proposing.columns import Proposal
+from odpipeline.sources.proposing.places import propose_places
 from odpipeline.sources.proposing.siblings import propose_for_files_like
 from odpipeline.sources.raw_index import RawIndex
 from odpipeline.spacetime.calendar import place_of
@@ -33,6 +34,7 @@ _BYTES_TRIED = 200_000_000
 _FILES_TRIED = 200
 _ROWS_SHOWN = 5
 _ROWS_LOOKED_AT = 5000
+_WHERE = "where the sensors are"
 
 
 class Trial(NamedTuple):
@@ -70,6 +72,9 @@ def write_settings(
     if trial.first_month is None:
         doubts["first_month"] = "set the first month to process"
     doubts |= proposal.doubts | trial.doubts
+    if places := propose_places(root, path, proposal, trial.rows):
+        doubts.pop(_WHERE, None)
+        doubts[places.section] = places.doubt
 
     environment = Environment(loader=PackageLoader("odpipeline.cli", "."), trim_blocks=True, keep_trailing_newline=True)
     environment.filters["toml"] = _toml
@@ -81,6 +86,7 @@ def write_settings(
         timezone=zone or "",
         first_month=trial.first_month or f"{datetime.now(UTC):%Y-%m}",
         subdivision=subdivision,
+        places=places,
         needs_zones="origin_lat" in proposal.columns and "origin" not in proposal.columns,
         candidates=DEFAULT_CANDIDATES,
     )
@@ -158,7 +164,7 @@ def _trial(root: Path, path: str, sample: Found, proposal: Proposal, zone: str) 
         for line, cause in contents.unreadable_lines[:1]:
             lost, total = sum(one.unreadable for _, one in held), sum(one.rows for _, one in held)
             doubts.setdefault("unreadable rows", f"{lost:,} of {total:,}. The first is {name}, line {line}: {cause}")
-    months = {*months_held(index.months(), zone).filter("is_real")["month"], *untried_months} - {None}
+    months = [*months_held(index.months(), zone).filter("is_real")["month"], *filter(None, untried_months)]
     if None in untried_months:
         doubts["first_month"] = "not every file was read, so there may be earlier months"
     return Trial(min(months, default=None), rows, doubts)
@@ -167,7 +173,7 @@ def _trial(root: Path, path: str, sample: Found, proposal: Proposal, zone: str) 
 def _doubts_about(rows: pl.DataFrame, proposal: Proposal) -> dict[str, str]:
     doubts = {}
     if "origin_lat" not in proposal.columns:
-        doubts["where the sensors are"] = "add [sensors] or [zones], or what needs coordinates is skipped"
+        doubts[_WHERE] = "add [sensors] or [zones], or what needs coordinates is skipped"
     elif "origin" not in proposal.columns:
         doubts["zones"] = "the rows have no stations, so they fall into H3 cells. Give [zones] a path to use polygons"
     elif rows.height and (share := rows["origin"].null_count() / rows.height) > 0.05:

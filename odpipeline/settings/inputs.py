@@ -59,7 +59,7 @@ class Section(BaseModel):
 class FromPath(Section):
     """A value taken from the file's path. In the pattern, `{}` is the value and `*` is any text within one name."""
 
-    from_path: str = Field(pattern=r"^[^{}]*\{\}[^{}]*$")
+    from_path: str = Field(pattern=r"^[^{}]*\{\}[^{}]*$", description="How the path ends, such as `{}/*.csv`.")
 
 
 type Part = Annotated[str, Field(min_length=1)] | Annotated[int, Field(strict=True, gt=0)] | FromPath
@@ -69,7 +69,7 @@ type Parts = Part | Annotated[list[Part], Field(min_length=1)]
 class AnyOf(Section):
     """The ways in which different files name one column. The first that a file has is used."""
 
-    any_of: list[Parts] = Field(min_length=1)
+    any_of: list[Parts] = Field(min_length=1, description="The names or positions to try, in order.")
 
 
 _COLUMN: TypeAdapter[Parts | AnyOf] = TypeAdapter(Parts | AnyOf)
@@ -107,7 +107,7 @@ class TableFile(Section):
 
     FIELDS: ClassVar[tuple[str, ...]] = ()
 
-    path: str = Field(min_length=1, description="A file, a folder or a pattern; for the source, also a URL.")
+    path: str = Field(min_length=1, description="A file, a folder, a pattern or a URL such as `s3://bucket/raw`.")
     columns: dict[str, Column] = Field(
         {},
         description="Ours = theirs, where they differ: a name, a position from 1, a list of the parts of a time, "

@@ -7,5 +7,6 @@
 5. `parsing` types a batch, using `values`, `times` and `dates`.
 6. `staging` writes the typed rows to scratch space, and counts them by month.
 
-`raw_index` drives that pass and remembers the counts. `small_tables` reads the other tables through the first four.
+`raw_index` drives that pass and remembers the counts. `broken_files` looks into what the pass refuses.
+`small_tables` reads the sensor, route and variable tables through the first four, and `proposing` serves `init`.
 """

@@ -14,6 +14,7 @@ type Order = DateOrder | Literal["year-first"]
 type Numbers = tuple[int, int, int]
 """The numbers of a date such as 01/02/2025 or 25-05-13, as written."""
 
+ORDERS: tuple[Order, ...] = ("day-first", "month-first", "year-first")
 YEAR_FIRST_ADVICE = 'If the year comes first, set time_format beside its path, such as "%y-%m-%d %H:%M:%S".'
 
 _MONTHS = {name.lower(): number for number, name in enumerate(calendar.month_abbr) if name}
@@ -26,7 +27,8 @@ _MONTH_NAMES = "|".join([*calendar.month_name[1:], *calendar.month_abbr[1:]])
 _DATE_IN_NAME = re.compile(
     r"(?<!\d)(?P<year>20\d\d)[-_./]?(?P<month>0[1-9]|1[0-2])(?:[-_./]?(?P<day>[0-3]\d))?(?!\d)"
     rf"|(?<![a-z])(?P<name>{_MONTH_NAMES})[-_. ]?(?P<year_after>20\d\d)(?!\d)"
-    rf"|(?<!\d)(?P<year_before>20\d\d)[-_./ ]?(?P<name_after>{_MONTH_NAMES})(?![a-z])",
+    rf"|(?<!\d)(?P<year_before>20\d\d)[-_./ ]?(?P<name_after>{_MONTH_NAMES})(?![a-z])"
+    r"|(?<!\d)(?<!\d[-_.])(?P<month_before>0[1-9]|1[0-2])[-_.](?P<year_last>20\d\d)(?![-_.]?\d)",
     re.IGNORECASE,
 )
 
@@ -78,8 +80,15 @@ def _date_in_name(name: str) -> tuple[str | None, int | None]:
     if not found:
         return None, None
     last = found[-1]
-    month = int(last["month"] or _MONTHS[(last["name"] or last["name_after"])[:3].lower()])
-    return f"{last['year'] or last['year_after'] or last['year_before']}-{month:02}", int(last["day"] or 0) or None
+    month = last["month"] or last["month_before"] or _MONTHS[(last["name"] or last["name_after"])[:3].lower()]
+    year = last["year"] or last["year_after"] or last["year_before"] or last["year_last"]
+    return f"{year}-{int(month):02}", int(last["day"] or 0) or None
+
+
+def _month_without_year(name: str) -> int | None:
+    """The month of a name such as `may.csv`."""
+    found = re.findall(rf"(?i)(?<![a-z])({_MONTH_NAMES})(?![a-z])", name.rpartition("/")[2])
+    return _MONTHS[found[0][:3].lower()] if len(found) == 1 else None
 
 
 class Verdict(NamedTuple):
@@ -94,8 +103,7 @@ def settle_order(written: Collection[Numbers], file_name: str, stated: DateOrder
 
     Raises if the dates prove both orders, or if another reading of them is clearly the right one.
     """
-    orders: tuple[Order, ...] = ("day-first", "month-first", "year-first")
-    readings = {order: [in_order(numbers, order) for numbers in written] for order in orders}
+    readings = {order: [in_order(numbers, order) for numbers in written] for order in ORDERS}
     month, named_day = _date_in_name(file_name)
 
     def in_named_month(order: Order) -> int:
@@ -111,9 +119,11 @@ def settle_order(written: Collection[Numbers], file_name: str, stated: DateOrder
             "Split it, or set date_order beside its path to leave the other rows out."
         )
     lean = (shows_day_first - shows_month_first) or (in_named_month("day-first") - in_named_month("month-first"))
+    if not lean and (named := _month_without_year(file_name)):
+        lean = all(b == named for _, b, _ in written) - all(a == named for a, _, _ in written)
     order: DateOrder | None = stated or ("day-first" if lean > 0 else "month-first" if lean < 0 else None)
     taken: Order = order or "day-first"
-    for other in orders:
+    for other in ORDERS:
         if all(readings[other]) and in_named_month(other) > max(in_named_month(taken), len(written) / 2):
             advice = YEAR_FIRST_ADVICE if other == "year-first" else "Remove date_order, and the name will settle it."
             raise UnreadableFileError(f"read {taken}, its dates are {_span(readings[taken])}, not in {month}. {advice}")

@@ -23,6 +23,7 @@ _FORMATS: dict[str, Format] = {
     "xlsx": "xlsx",
     "zip": "zip",
 }
+_COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 # What object stores call the mark that changes with a file's contents, and the time of that change.
 _VERSION_KEYS = ("ETag", "etag", "generation", "md5Hash")
 _TIME_KEYS = ("LastModified", "last_modified", "mtime", "created")
@@ -45,7 +46,14 @@ class Found(NamedTuple):
 
 
 def format_of(name: str) -> Format | None:
-    return _FORMATS.get(name.lower().removesuffix(".gz").rpartition(".")[2])
+    extension = Path(name.lower().removesuffix(compression := compression_of(name))).suffix[1:]
+    # A plain .txt may be a note, but nobody compresses one.
+    return "delimited" if compression and extension == "txt" else _FORMATS.get(extension)
+
+
+def compression_of(name: str) -> str:
+    """The suffix that says how a file is compressed, such as `.gz`, or else nothing."""
+    return next((suffix for suffix in _COMPRESSIONS if name.lower().endswith(suffix)), "")
 
 
 def is_url(pattern: str) -> bool:
@@ -72,6 +80,11 @@ def find_files(root: Path, pattern: str, ignored: Collection[Path] = ()) -> list
 def existing_files(root: Path, pattern: str) -> list[Found]:
     if files := find_files(root, pattern):
         return files
+    if not is_url(pattern) and (others := find_files(root, f"{glob.escape(pattern)}/**/*[!.]")):
+        raise PipelineError(
+            f"No file in {pattern!r} has the extension of a table. To read files like {others[0].name}, "
+            f'write path = "{pattern}/**/*{Path(others[0].name).suffix}".'
+        )
     where = "" if is_url(pattern) else f" Paths in the settings are relative to {root}."
     raise PipelineError(f"No file matches {pattern!r}.{where}")
 
@@ -97,7 +110,7 @@ def shown(path: Path | str, root: Path) -> str:
     return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
 
 
-def _split_at_wildcard(pattern: str) -> tuple[str, str]:
+def split_at_wildcard(pattern: str) -> tuple[str, str]:
     """The folder that holds every match, and the pattern below it."""
     parts = pattern.split("/")
     fixed = next((number for number, part in enumerate(parts) if glob.has_magic(part)), len(parts))
@@ -106,13 +119,15 @@ def _split_at_wildcard(pattern: str) -> tuple[str, str]:
 
 def _selector(pattern: str) -> re.Pattern[str]:
     """Matches the paths that the pattern takes. One that ends in `*` takes only the formats that we read."""
-    table = rf"(?=.*\.(?i:(?:{'|'.join(_FORMATS)})(?:\.gz)?)\Z)" if pattern.endswith("*") else ""
+    compressed = "|".join(map(re.escape, _COMPRESSIONS))
+    extension = f"(?:{'|'.join(_FORMATS)})(?:{compressed})?|txt(?:{compressed})"
+    table = rf"(?=.*\.(?i:{extension})\Z)" if pattern.endswith("*") else ""
     return re.compile(table + glob.translate(pattern, recursive=True))
 
 
 def _on_disk(root: Path, pattern: str, ignored: set[str]) -> Iterator[Found]:
     pattern = str(Path(pattern).expanduser())
-    base, below = (pattern, "**") if os.path.exists(root / pattern) else _split_at_wildcard(pattern)  # noqa: PTH110
+    base, below = (pattern, "**") if os.path.exists(root / pattern) else split_at_wildcard(pattern)  # noqa: PTH110
     top, selector, named = str(root / base), _selector(below), below.split("/")
     if Path(top).is_file():
         yield from [_found(top, root, Path(top).stat())] if top not in ignored else []
@@ -165,7 +180,7 @@ def object_store(url: str) -> Iterator[tuple[Any, str]]:
 
 
 def _in_store(url: str) -> Iterator[Found]:
-    base, below = _split_at_wildcard(url.rstrip("/"))
+    base, below = split_at_wildcard(url.rstrip("/"))
     selector, named = _selector(below), below.split("/")
     with object_store(base) as (store, top):
         listed = store.find(top, detail=True)

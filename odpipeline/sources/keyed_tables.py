@@ -35,9 +35,11 @@ def read_variable(root: Path, file: VariableFile, sensors: pl.Series, zone: str)
     if "time" in keys:
         times = table.times("time", zone)
         typed = typed.with_columns(time=times.instants)
-        # A table in local time lists the repeated hour twice: the second listing is its second pass.
-        repeats = ~typed.select(pl.struct(keys).is_first_distinct()).to_series()
-        typed = typed.with_columns(time=times.second_pass.fill_null(times.instants).zip_with(repeats, times.instants))
+        if times.second_pass is not None:
+            # A table in local time lists the repeated hour twice: the second listing is its second pass.
+            repeats = ~typed.select(pl.struct(keys).is_first_distinct()).to_series()
+            later = times.second_pass.fill_null(times.instants)
+            typed = typed.with_columns(time=later.zip_with(repeats, times.instants))
     key_text = ", ".join(f"{key} {{{key}}}" for key in keys)
     return table.refuse_conflicts(typed, keys, f"{key_text} is listed earlier with other values")
 

@@ -23,6 +23,10 @@ NO_DEVICES = "A feed of counts alone cannot give transitions: they need an ident
 _TIME_FIELDS = ("time", "start", "end")
 
 
+class OtherTableError(UnreadableFileError):
+    """The table has a header, but none of the required columns."""
+
+
 class Place(NamedTuple):
     """Where one part of a field is."""
 
@@ -87,7 +91,7 @@ class Wanted:
             if not (lacking := self.lacking(layout)):
                 return number, layout
             named = any(isinstance(place.part, str) for places in layout.values() for place in places)
-            misses.append(((len(lacking), 0 if named else -sum(map(bool, row)), number), lacking, row))
+            misses.append(((len(lacking), not named, 0 if named else -sum(map(bool, row)), number), lacking, row))
         if not misses:
             raise UnreadableFileError("its first lines are not rows of a table.")
         raise self.missing_columns(*min(misses)[1:])
@@ -110,7 +114,8 @@ class Wanted:
             advice = f'Map it in the settings: columns = {{ {first} = "its name" }}.'
         counts = f" {NO_DEVICES}" if list(lacking) == ["device"] and "device" in self.required else ""
         columns = ", ".join(name for name in header[:40] if name)
-        return UnreadableFileError(f"there is no column {names}. Its columns are: {columns}. {advice}{counts}")
+        error = OtherTableError if set(self.required) <= set(lacking) else UnreadableFileError
+        return error(f"there is no column {names}. Its columns are: {columns}. {advice}{counts}")
 
     def _choices_shown(self, name: str) -> int | None:
         return None if self.is_mapped(name) else 1

@@ -1,27 +1,39 @@
 """Fetches and unpacks a file that was found, and gives its text in blocks of whole lines."""
 
+import bz2
 import codecs
 import gzip
+import lzma
 import re
 import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from compression import zstd
 from contextlib import ExitStack, contextmanager
 from fnmatch import fnmatch
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import polars as pl
 
 from odpipeline.feedback.errors import PipelineError
-from odpipeline.sources.finding import Found, format_of, is_set_aside, is_url, object_store
+from odpipeline.sources.finding import Found, compression_of, format_of, is_set_aside, is_url, object_store
 from odpipeline.warehouse.durable import file_digest
 
 MAX_LINE_BYTES = 1_000_000
 _BLOCK_BYTES = 16_000_000
 _BLOCK_LINES = 500_000
 _MAX_NESTED_ARCHIVES = 3
+_DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": zstd.open,
+}
 
 
 class UnreadableFileError(PipelineError):
@@ -50,13 +62,14 @@ class Opened(NamedTuple):
             return file_digest(self.path)
 
     @contextmanager
-    def stream(self) -> Iterator[IO[bytes] | gzip.GzipFile]:
+    def stream(self) -> Iterator[IO[bytes]]:
         with _damage_explained(), ExitStack() as held:
             if self.member:
                 stream = held.enter_context(held.enter_context(zipfile.ZipFile(self.path)).open(self.member))
             else:
                 stream = held.enter_context(self.path.open("rb"))
-            yield held.enter_context(gzip.open(stream)) if self.name.lower().endswith(".gz") else stream
+            decompressor = _DECOMPRESSORS.get(compression_of(self.name))
+            yield held.enter_context(decompressor(stream)) if decompressor else stream
 
 
 @contextmanager
@@ -65,12 +78,14 @@ def _damage_explained() -> Iterator[None]:
         yield
     except zipfile.BadZipFile:
         raise UnreadableFileError("the zip archive is damaged or cut short.") from None
-    except gzip.BadGzipFile, zlib.error, EOFError:
-        raise UnreadableFileError("the compressed data is damaged or cut short.") from None
     except NotImplementedError:
         raise UnreadableFileError("its kind of zip compression is not supported. Unpack it first.") from None
     except (PermissionError, FileNotFoundError) as error:
         raise UnreadableFileError(f"it cannot be opened ({error.strerror}).") from None
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
+        if getattr(error, "errno", None):
+            raise  # The system's own, such as a full disk. gzip and bz2 raise OSError without a number.
+        raise UnreadableFileError("the compressed data is damaged or cut short.") from None
 
 
 @contextmanager
@@ -114,7 +129,7 @@ def _chosen(archive: zipfile.ZipFile, pattern: str | None) -> list[zipfile.ZipIn
     """The members that the pattern names. Without one, the tables; or, if there are none, the `.txt` files."""
     visible = {}
     for member in archive.infolist():
-        *folders, name = member.filename.split("/")
+        *folders, name = re.split(r"[/\\]", member.filename)
         set_aside = is_set_aside(name, is_folder=False) or any(is_set_aside(part, is_folder=True) for part in folders)
         if name and not set_aside:
             visible[member.filename] = member
@@ -188,8 +203,22 @@ def _refuse_long_lines(text: bytes) -> None:
             raise UnreadableFileError(f"a line is longer than the limit of {MAX_LINE_BYTES:,} bytes.")
 
 
+def by_line(read: Callable[[bytes], pl.DataFrame], text: bytes) -> pl.DataFrame:
+    """What a reader of polars makes of text. A blank line hides a start such as `x^`, which it would take for zlib."""
+    return read(b"\n" + text)[1:] if text.startswith(b"x") else read(text)
+
+
+def lines_of(text: bytes) -> pl.Series:
+    return by_line(pl.read_lines, text).to_series()
+
+
+def occurrences(text: bytes, character: str) -> int:
+    """Like `bytes.count`, but several times faster, and other threads run meanwhile."""
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(character)))
+
+
 def _with_few_lines(text: bytes) -> Iterator[tuple[bytes, int]]:
-    lines = text.count(b"\n") + (not text.endswith(b"\n"))
+    lines = occurrences(text, "\n") + (not text.endswith(b"\n"))
     if lines <= _BLOCK_LINES:
         yield text, lines
         return

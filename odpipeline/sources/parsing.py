@@ -56,8 +56,6 @@ def device_hashes(devices: pl.Series) -> pl.Series:
 
 
 def _devices(batch: pl.DataFrame) -> pl.Series:
-    if "device" not in batch:
-        return _nulls(batch, pl.UInt64())
     return device_hashes(values.without_nulls_spelled_out(values.as_ids(batch["device"])))
 
 
@@ -83,23 +81,21 @@ def _detections(batch: pl.DataFrame, source: Source, times: TimeReader) -> _Type
 
 
 def _places(batch: pl.DataFrame) -> dict[str, pl.Series]:
-    """A row may have no station, and a file no names or coordinates."""
-    return {
-        name: values.as_places(batch[name]) if name in batch else _nulls(batch, pl.Enum([]))
-        for name in (*_ENDS, *inputs.TRIP_NAMES)
-    } | {
-        name: values.as_numbers(batch[name], below_thousand=True) if name in batch else _nulls(batch, pl.Float64())
-        for name in inputs.TRIP_COORDINATES
-    }
+    """A row may have no station. Names and coordinates are given only if the file has them."""
+    ends = {end: values.as_places(batch[end]) if end in batch else _nulls(batch, pl.Enum([])) for end in _ENDS}
+    names = {name: values.as_places(batch[name]) for name in inputs.TRIP_NAMES if name in batch}
+    axes = [name for name in inputs.TRIP_COORDINATES if name in batch]
+    return ends | names | {name: values.as_numbers(batch[name], below_thousand=True) for name in axes}
 
 
 def _trips(batch: pl.DataFrame, source: Source, times: TimeReader) -> _Typed:
     start = times.read(batch["start"])
-    ended, changed = _nulls(batch, start.instants.dtype), start.in_clock_change
-    if "end" in batch:
+    if "end" not in batch:
+        ended, changed = _nulls(batch, start.instants.dtype), start.in_clock_change
+    else:
         end = times.read_end(batch["end"], batch["start"], start)
-        ended, changed = end.instants, changed | end.in_clock_change
-        if end.second_pass.count():
+        ended, changed = end.instants, start.in_clock_change | end.in_clock_change
+        if end.second_pass is not None:
             # A trip under way when the clocks go back ends in the repeated hour's second pass.
             ended = end.second_pass.fill_null(ended).zip_with((ended < start.instants).fill_null(False), ended)
     # Beside an end, a column that only happens to be called duration may count anything.
@@ -108,7 +104,8 @@ def _trips(batch: pl.DataFrame, source: Source, times: TimeReader) -> _Typed:
         seconds = values.as_seconds(batch["duration"], source.duration_unit, source.decimal)
         lasted = (seconds.clip(-_LONGEST_DURATION_S, _LONGEST_DURATION_S) * 1e6).round().cast(pl.Int64)
         ended = (start.instants + lasted.cast(pl.Duration("us"))).fill_null(ended)
-    typed = _places(batch) | {"time": start.instants, "end": ended, "device": _devices(batch), CLOCK_CHANGE: changed}
+    typed = _places(batch) | {"time": start.instants, "end": ended, CLOCK_CHANGE: changed}
+    typed |= {"device": _devices(batch)} if "device" in batch else {}
     return typed, {"start": start.instants, "duration" if is_preferred or "end" not in batch else "end": ended}
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,18 +14,20 @@ import polars as pl
 from pydantic import BaseModel
 
 from odpipeline.feedback.errors import PipelineError
-from odpipeline.feedback.progress import Progress
+from odpipeline.feedback.progress import Progress, log
 from odpipeline.settings.inputs import DateOrder, Source
+from odpipeline.sources.broken_files import months_mentioned
 from odpipeline.sources.dates import DateOrderNeededError, month_in_name
 from odpipeline.sources.finding import Found, Stamp, split_at_archive
+from odpipeline.sources.matching import OtherTableError
 from odpipeline.sources.opening import Opened, UnreadableFileError, tables_in
-from odpipeline.sources.staging import MonthContents, months_mentioned, stage_table
+from odpipeline.sources.staging import MonthContents, stage_table
 from odpipeline.spacetime.clocks import INSTANT
 from odpipeline.warehouse import durable
 from odpipeline.warehouse.parquet import scan_parquet
 
 # Raise this when a change to the readers alters what they make of a file.
-READER_REVISION = 3
+READER_REVISION = 4
 _MAX_FILES_AT_ONCE = 4
 _FILES_QUEUED = 500
 _SECONDS_BETWEEN_SAVES = 60
@@ -141,7 +144,7 @@ class RawIndex:
 
             def with_order(table: Opened, found: str) -> RawFile:
                 file = self._examine(table, found, known.get(table.name))
-                return self._parse(table, found, file.digest, order) if file.needs_order else file
+                return self._parse(table, found, order, file.digest) if file.needs_order else file
 
             self._update(waiting.to_list(), with_order)
         if has_changed or waiting.len():
@@ -154,7 +157,7 @@ class RawIndex:
 
         def again(table: Opened, found: str) -> RawFile | None:
             file = absent.get(table.name)
-            return file and self._parse(table, found, file.digest, file.others_order)
+            return file and self._parse(table, found, file.others_order, file.digest)
 
         archives = list(dict.fromkeys(file.found for file in absent.values()))
         read = {file.name: file for _, tables in self._each(archives, again) for file in tables}
@@ -212,34 +215,45 @@ class RawIndex:
                     yield result
 
     def _examine(self, table: Opened, found: str, known: RawFile | None) -> RawFile:
-        digest = table.digest()
         # A damaged member of an archive keeps its digest once it is mended.
-        return (
-            known if known and known.digest == digest and not known.fault else self._parse(table, found, digest, None)
-        )
+        if known and not known.fault and known.digest == table.digest():
+            return known
+        return self._parse(table, found, None)
 
-    def _parse(self, table: Opened, found: str, digest: str, others_order: DateOrder | None) -> RawFile:
+    def _parse(self, table: Opened, found: str, others_order: DateOrder | None, digest: str | None = None) -> RawFile:
         file = RawFile(
-            name=table.name, found=found, digest=digest, others_order=others_order, needs_order=others_order is not None
+            name=table.name, found=found, digest="", others_order=others_order, needs_order=others_order is not None
         )
-        folder = self._folder(table.name, digest)
-        unfinished = folder.with_suffix(".unfinished")
-        for leftover in (folder, unfinished):
-            shutil.rmtree(leftover, ignore_errors=True)
-        unfinished.mkdir()
-        try:
-            staged = stage_table(table, self._source, self._zone, unfinished / "rows.parquet", others_order)
-        except UnreadableFileError as error:
+        unfinished = Path(tempfile.mkdtemp(".unfinished", dir=self._scratch()))
+        with ThreadPoolExecutor(1) as beside:
+            hashed = beside.submit(lambda: digest or table.digest())
+            try:
+                staged = stage_table(table, self._source, self._zone, unfinished / "rows.parquet", others_order)
+                file = file.model_copy(update=staged._asdict())
+            except UnreadableFileError as error:
+                file.fault, file.months_mentioned = str(error), months_mentioned(table)
+                file.needs_order |= isinstance(error, DateOrderNeededError)
+                if isinstance(error, OtherTableError) and table.name != found and not self._members:
+                    file.fault = _fault_of_other_member(file)
+        file.digest = hashed.result()
+        shutil.rmtree(folder := self._folder(table.name, file.digest), ignore_errors=True)
+        if file.fault:
             shutil.rmtree(unfinished)
-            file.fault, file.months_mentioned = str(error), months_mentioned(table)
-            file.needs_order |= isinstance(error, DateOrderNeededError)
-            return file
-        unfinished.rename(folder)
-        return file.model_copy(update=staged._asdict())
+        else:
+            unfinished.rename(folder)
+        return file
 
     def _folder(self, name: str, digest: str) -> Path:
         identity = f"{self._reading} {name} {digest}"
         return self._scratch() / f"staged-{hashlib.sha256(identity.encode()).hexdigest()[:24]}"
+
+
+def _fault_of_other_member(file: RawFile) -> str | None:
+    """Publishers pack their list of stations beside the trips. A member that has dates could be trips, though."""
+    if file.months_mentioned:
+        return f'{file.fault} Or choose the members to read, as in path = "{file.found}/*trips*".'
+    log.warning("%s is passed over: it has none of the columns, and no dates.", file.name)
+    return None
 
 
 def _records(rows: pl.DataFrame) -> list[RawFile]:

@@ -133,4 +133,4 @@ def as_number(text: str) -> str:
 
 
 def _loose(text: str) -> str:
-    return as_number(unicodedata.normalize("NFKC", text).casefold())
+    return as_number(unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'"))

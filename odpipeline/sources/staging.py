@@ -1,10 +1,8 @@
 """Writes one table's typed rows to Parquet in scratch space, and sums up what it holds for each month."""
 
-import re
-from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -29,7 +27,6 @@ from odpipeline.spacetime.months import Month
 MAX_LINES_LOCATED = 1000
 _BOOKKEEPING = (LINE, FAULT, NOT_KEPT, CLOCK_CHANGE)
 _PLACE = pa.dictionary(pa.int32(), pa.large_string())
-_BYTES_SEARCHED_FOR_DATES = 20_000_000
 
 
 class MonthContents(BaseModel):
@@ -90,32 +87,37 @@ def stage_table(
 
 
 def _write(table: Opened, source: inputs.Source, zone: str, times: TimeReader, target: Path) -> Staged:
-    tally, quiet, writer = _Tally(zone), 0, None
+    tally, writer = _Tally(zone), None
     progress = Progress(f"Reading {table.name}, line")
+
+    def typed(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        for batch in batches:
+            if QUIET in batch and batch[QUIET].any():
+                tally.quiet_messages += int(batch[QUIET].sum())
+                batch = batch.filter(~batch[QUIET])
+            if batch.height:
+                yield typed_rows(batch, source, times)
+
     target.unlink(missing_ok=True)
     with ExitStack() as held:
-        for batch in _read_ahead(read_batches(table, source_fields(source), source.preset)):
-            if QUIET in batch and batch[QUIET].any():
-                quiet, batch = quiet + int(batch[QUIET].sum()), batch.filter(~batch[QUIET])
-            if batch.is_empty():
-                continue
-            rows = typed_rows(batch, source, times)
+        for rows in _one_ahead(typed(_one_ahead(read_batches(table, source_fields(source), source.preset)))):
             tally.add(rows.select("time", *_BOOKKEEPING))
             progress.reach(rows[LINE][-1])
-            usable = rows[FAULT].is_null() & ~rows[NOT_KEPT]
-            if usable.any():
-                columns = _as_arrow((rows if usable.all() else rows.filter(usable)).drop(_BOOKKEEPING))
+            if rows[FAULT].count() or rows[NOT_KEPT].any():
+                rows = rows.filter(rows[FAULT].is_null() & ~rows[NOT_KEPT])
+            if rows.height:
+                columns = _as_arrow(rows.drop(_BOOKKEEPING))
                 writer = writer or held.enter_context(_writer(target, columns.schema))
                 writer.write_table(columns)
-    return Staged(tally.months(), quiet)
+    return Staged(tally.months(), tally.quiet_messages)
 
 
-def _read_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Reads the next batch while the last is being typed."""
-    with ThreadPoolExecutor(1) as reader:
+def _one_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Makes the next batch on another thread, so that reading, typing and writing overlap."""
+    with ThreadPoolExecutor(1) as maker:
         batch = next(batches, None)
         while batch is not None:
-            following = reader.submit(next, batches, None)
+            following = maker.submit(next, batches, None)
             yield batch
             batch = following.result()
 
@@ -129,13 +131,16 @@ def _as_arrow(rows: pl.DataFrame) -> pa.Table:
 
 def _writer(target: Path, schema: pa.Schema) -> pq.ParquetWriter:
     repetitive = [field.name for field in schema if field.type == _PLACE]
-    return pq.ParquetWriter(target, schema, compression="none", use_dictionary=repetitive, store_schema=False)
+    return pq.ParquetWriter(
+        target, schema, compression="none", use_dictionary=repetitive, write_statistics=["time"], store_schema=False
+    )
 
 
 class _Tally:
     """Counts a table's rows by month. A row with no usable time counts in the month of the row above."""
 
     def __init__(self, zone: str) -> None:
+        self.quiet_messages = 0
         self._zone = zone
         self._months: dict[str, MonthContents] = {}
         self._last_time: datetime | None = None
@@ -186,22 +191,3 @@ def _contents(rows: pl.DataFrame) -> MonthContents:
             "unreadable_lines": list(zip(*(faulty[name][:MAX_LINES_LOCATED] for name in (LINE, FAULT)), strict=True)),
         }
     )
-
-
-def months_mentioned(table: Opened) -> list[str]:
-    """The months of the dates that can be made out in a table that cannot be read, whatever its name says."""
-    text = bytearray()
-    with suppress(UnreadableFileError), table.stream() as stream:
-        while len(text) < _BYTES_SEARCHED_FOR_DATES and (piece := stream.read(1024)):
-            text += piece
-    written = re.findall(rb"\b(?:20\d\d[-/]\d\d[-/]\d\d|\d\d?[-/.]\d\d?[-/.]20\d\d)", text.replace(b"\0", b""))
-    months: Counter[str] = Counter()
-    for date, times_seen in Counter(written).items():
-        found = dates.read_date(date.decode())
-        readings = (
-            [dates.in_order(found, order) for order in ("day-first", "month-first")]
-            if isinstance(found, tuple)
-            else [found]
-        )
-        months.update(dict.fromkeys((f"{day:%Y-%m}" for day in readings if day), times_seen))
-    return sorted(month for month, times_seen in months.items() if times_seen >= 0.1 * len(written))

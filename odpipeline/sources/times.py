@@ -12,7 +12,7 @@ from odpipeline.sources import dates
 from odpipeline.sources.opening import UnreadableFileError
 from odpipeline.sources.times_of_day import read_time_of_day
 from odpipeline.sources.values import by_distinct
-from odpipeline.spacetime.clocks import WALL, YEARS, instants_of, local_times
+from odpipeline.spacetime.clocks import INSTANT, WALL, YEARS, instants_of, local_times
 
 # A number's size says what it counts: (from, below, microseconds per unit).
 _EPOCH_UNITS = ((3e8, 5e9, 1e6), (3e11, 5e12, 1e3), (3e14, 5e15, 1.0), (3e17, 5e18, 1e-3))
@@ -30,8 +30,8 @@ class Times(NamedTuple):
     """Null where unreadable. A local time that the clocks skipped or repeated takes the offset from before."""
     in_clock_change: pl.Series
     """True for a local time that the clocks skipped or repeated."""
-    second_pass: pl.Series
-    """The later reading of a repeated local time, else null."""
+    second_pass: pl.Series | None
+    """The later reading of each repeated local time, else null. None if no time is in a clock change."""
     period_minutes: pl.Series
     """The length of a range such as 07-08, else null."""
 
@@ -70,18 +70,17 @@ class TimeReader:
 
     def _resolved(self, written: pl.DataFrame) -> Times:
         wall, offset = written["wall"], written["offset"]
-        first = second = (wall.to_physical() - offset * 60_000_000).cast(pl.Datetime("us", "UTC"))
-        if offset.has_nulls():
-            stated = first
+        stated = (wall.to_physical() - offset * 60_000_000).cast(INSTANT) if offset.count() else None
+        if stated is not None and not offset.has_nulls():
+            first = second = stated
+        else:
             first, second = (instants_of(wall, self._zone, second_pass=later) for later in (False, True))
-            if offset.count():
+            if stated is not None:
                 first, second = stated.fill_null(first), stated.fill_null(second)
         if first.count() and not _EARLIEST <= first.dt.min() <= first.dt.max() < _LATEST:  # type: ignore[operator]
             first = first.set(~first.is_between(_EARLIEST, _LATEST, closed="left").fill_null(False), None)
         changed = (first != second).fill_null(False)
-        repeated = (
-            pl.select(pl.when(second > first).then(second)).to_series() if changed.any() else first.clear(len(first))
-        )
+        repeated = pl.select(pl.when(second > first).then(second)).to_series() if changed.any() else None
         return Times(first, changed, repeated, written["period"])
 
     def _as_written(self, values: pl.Series) -> pl.DataFrame:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import polars as pl
+import pyarrow as pa
 
 from odpipeline.sources.opening import UnreadableFileError
 
@@ -12,11 +13,11 @@ _FLAGS = {
     **dict.fromkeys(["true", "t", "yes", "y", "1"], True),
     **dict.fromkeys(["false", "f", "no", "n", "0", ""], False),
 }
-_NO_ID = ["NULL", "null", "\\N"]
+_NO_ID = ["NULL", "Null", "null", "\\N"]
 _SECONDS_IN = {"milliseconds": 1e-3, "seconds": 1, "minutes": 60, "hours": 3600}
 _SPELLED_DURATIONS = (
     r"^(?:(?<d>\d+) days?,? |1899-12-3\d )?(?<h>\d+):(?<m>\d\d):(?<s>\d\d(?:\.\d+)?)$",
-    r"^p?(?:(?<d>\d+) ?d)? ?t?(?:(?<h>\d+) ?h)? ?(?:(?<m>\d+) ?m(?:in)?)? ?(?:(?<s>\d+(?:\.\d+)?) ?s(?:ec)?)?$",
+    r"^p?(?:(?<d>\d+) ?d)? ?t?(?:(?<h>\d+) ?h)? ?(?:(?<m>\d+) ?m(?:in\.?)?)? ?(?:(?<s>\d+(?:\.\d+)?) ?s(?:ec\.?)?)?$",
 )
 
 
@@ -24,15 +25,9 @@ def by_distinct[T: (pl.Series, pl.DataFrame)](values: pl.Series, convert: Callab
     """Converts each distinct value once, which is far quicker for a column that repeats a few."""
     if values.dtype.is_nested():
         raise UnreadableFileError(f"the {values.name} column holds lists or structures, not one value per row.")
-    distinct = values.drop_nulls().unique()
-    if values.dtype == pl.String:
-        rows = values.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32)
-    else:
-        distinct = distinct.sort()
-        rows = (
-            values.to_frame().select(pl.when(pl.first().is_not_null()).then(distinct.search_sorted(values))).to_series()
-        )
-    return convert(distinct.extend_constant(None, 1))[rows.fill_null(len(distinct))]
+    text = values.cast(pl.String) if values.dtype in (pl.Categorical, pl.Enum, pl.Null) else values
+    encoded = text.to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode(null_encoding="encode")
+    return convert(pl.Series(values.name, encoded.dictionary))[pl.Series(encoded.indices.view(pa.uint32()))]
 
 
 def as_places(values: pl.Series) -> pl.Series:
@@ -42,9 +37,7 @@ def as_places(values: pl.Series) -> pl.Series:
         ids = without_nulls_spelled_out(as_ids(distinct))
         return ids.cast(pl.Enum(ids.drop_nulls().unique().sort()))
 
-    return by_distinct(
-        values.cast(pl.String) if values.dtype in (pl.Categorical, pl.Enum, pl.Null) else values, categories
-    )
+    return by_distinct(values, categories)
 
 
 def without_nulls_spelled_out(ids: pl.Series) -> pl.Series:
@@ -97,10 +90,6 @@ def _spelled_seconds(values: pl.Series) -> pl.Series:
 def as_counts(values: pl.Series, decimal: str | None) -> pl.Series:
     """Numbers of trips, whole or weighted. Null where negative."""
     counts = as_numbers(values, decimal)
-    if decimal is None and values.dtype == pl.String and values.str.contains(".", literal=True).any():
-        is_whole = values.str.contains(r"^\d{1,3}$")
-        if 2 * is_whole.sum() >= values.count() and (is_whole | values.str.contains(r"^[1-9]\d{0,2}\.\d{3}$")).all():
-            raise _unclear_mark(values.name, "a point as in 1.234")
     return counts.set(negative, None) if (negative := (counts < 0).fill_null(False)).any() else counts
 
 
@@ -132,9 +121,19 @@ def _from_text(values: pl.Series, decimal: str | None, below_thousand: bool) -> 
         raise UnreadableFileError(f"the {values.name} column holds lists or structures, not one number per row.")
     text = values.cast(pl.String)
     plain = text.cast(pl.Float64, strict=False)
+    if decimal is None and not below_thousand and _may_group_with_points(text, plain):
+        raise _unclear_mark(values.name, "a point as in 1.234")
     if plain.null_count() == text.null_count() and decimal != ",":
         return plain
     return by_distinct(text, lambda distinct: _written_numbers(distinct, decimal, below_thousand))
+
+
+def _may_group_with_points(text: pl.Series, plain: pl.Series) -> bool:
+    """Whether whole numbers such as 850 stand beside ones such as 1.234, and no other kind settles what they mean."""
+    if not (plain != plain.round()).any():
+        return False
+    fits = text.str.contains(r"^(\d{1,3}|[1-9]\d{0,2}\.\d{3}|\D*)$")
+    return fits.all() and text.str.contains(r"^[1-9]\d{1,2}$").any()
 
 
 def _written_numbers(text: pl.Series, decimal: str | None, below_thousand: bool) -> pl.Series:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import polars as pl
 
 from odpipeline.sources.matching import FAULT, LINE, ROWS_SEARCHED, Wanted, fields_of, is_header
-from odpipeline.sources.opening import Block, Opened, blocks, text_pieces
+from odpipeline.sources.opening import Block, Opened, blocks, by_line, lines_of, occurrences, text_pieces
 
 _SEPARATORS = ",;\t|"
 _BLANK = f" \n{_SEPARATORS}"
@@ -49,11 +49,11 @@ def read(table: Opened, wanted: Wanted) -> Iterator[pl.DataFrame]:
         cells = _cells(block, top, used)
         cells = _without_headers(cells, header, used) if header else cells
         overflow = _column(width).str.strip_chars() != "" if cells[str(width)].count() else pl.lit(False)
-        fault = pl.when(overflow).then(pl.lit("its quotes or number of values are wrong"))
+        faults = [pl.when(overflow).then(pl.lit("its quotes or number of values are wrong"))]
         if not block.text.endswith(b"\n") and _is_cut_short(block.text, top.separator, used):
             last_line = pl.col(LINE) == block.first_line + block.lines - 1
-            fault = fault.when(last_line).then(pl.lit("it seems cut short; if it is whole, end it with a line break"))
-        yield cells.select(LINE, fault.alias(FAULT), *fields)
+            faults += [pl.when(last_line).then(pl.lit("it seems cut short; if it is whole, end it with a line break"))]
+        yield cells.select(LINE, pl.coalesce(faults).alias(FAULT), *fields)
 
 
 def _column(position: int) -> pl.Expr:
@@ -107,7 +107,7 @@ def _whole_rows(every: Iterator[Block]) -> Iterator[Block]:
         text, first_line, lines = block.text[lent:], block.first_line + lines_lent, block.lines - lines_lent
         lent, lines_lent = 0, 0
         if following and following.first_line == first_line + lines and b'"' in text:
-            quotes = text.count(b'"')
+            quotes = occurrences(text, '"')
             while quotes % 2 and lines_lent < min(_MAX_LINES_IN_A_VALUE, following.lines):
                 end = following.text.find(b"\n", lent) + 1 or len(following.text)
                 quotes, lent, lines_lent = quotes + following.text.count(b'"', lent, end), end, lines_lent + 1
@@ -119,23 +119,25 @@ def _whole_rows(every: Iterator[Block]) -> Iterator[Block]:
 def _cells(block: Block, top: Row, used: list[int]) -> pl.DataFrame:
     """A row for each line that holds data. One column more than the header's catches rows with too many values."""
     text, separator, width = block.text, top.separator, len(top.cells)
-    names = separator.join(map(str, range(width + 1))).encode()
 
     def parsed(text: bytes) -> pl.DataFrame:
         return pl.read_csv(
-            b"\n".join((names, text)),
+            text,
+            has_header=False,
             separator=separator,
+            schema=dict.fromkeys(map(str, range(width + 1)), pl.String),
             columns=[*used, width],
-            infer_schema=False,
+            missing_columns="insert",
+            extra_columns="ignore",
             truncate_ragged_lines=True,
         )
 
     cells = None
     if b'"' not in text or f'{separator} "'.encode() not in text:
         with suppress(pl.exceptions.ComputeError):
-            cells = parsed(text)
+            cells = by_line(parsed, text)
     if cells is None or cells.height != block.lines:
-        cells = parsed(text := _with_regular_quotes(text, separator, width))
+        cells = by_line(parsed, text := _with_regular_quotes(text, separator, width))
     return _without_blanks(cells.with_row_index(LINE, offset=block.first_line), text, used)
 
 
@@ -149,7 +151,7 @@ def _without_blanks(cells: pl.DataFrame, text: bytes, used: list[int]) -> pl.Dat
         return cells
     if not cells.select(pl.all_horizontal(_stripped(position) == "" for position in used).any()).item():
         return cells
-    return cells.filter(pl.read_lines(text)["line"].str.strip_chars(f'{_BLANK}"') != "")
+    return cells.filter(lines_of(text).str.strip_chars(f'{_BLANK}"') != "")
 
 
 def _without_headers(cells: pl.DataFrame, header: list[str], used: list[int]) -> pl.DataFrame:
@@ -171,8 +173,9 @@ def _is_cut_short(text: bytes, separator: str, used: list[int]) -> bool:
         return True
     shape = last[at].strip().translate(_DIGITS_ALIKE)
     others = [cells[at].strip().translate(_DIGITS_ALIKE) for cells in above if len(cells) > at]
-    # Numbers vary in length, so it takes many rows to show that one is too short.
-    if at not in used or shape in others or (re.fullmatch(r"[-9]*[.,]?9*", shape) and len(others) < 100):
+    # Short numbers vary in length, so it takes many rows to show that one is too short.
+    is_short_number = re.fullmatch(r"[-9]*[.,]?9*", shape) and not all(other.startswith("9" * 9) for other in others)
+    if at not in used or shape in others or (is_short_number and len(others) < 100):
         return False
     same_width = len(others) >= 10 and len(set(map(len, others))) == 1
     return any(other.startswith(shape) for other in others) or (same_width and len(shape) < len(others[0]))
@@ -185,7 +188,7 @@ def _with_regular_quotes(text: bytes, separator: str, width: int) -> bytes:
     """
     escaped = re.escape(separator).replace("\t", "t")
     value = f'("([^"]|"")*"|[^"{escaped}]*)'
-    series = pl.read_lines(text)["line"]
+    series = lines_of(text)
     lines = [f"{line}\n" for line in series]
     for number in (~series.str.contains(f"^{value}({escaped}{value})*$")).arg_true():
         cells, lines_used = _record(lines[number : number + _MAX_LINES_IN_A_VALUE], separator) or (None, 1)

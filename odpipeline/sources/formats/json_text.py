@@ -9,7 +9,7 @@ import duckdb
 import polars as pl
 
 from odpipeline.sources.matching import LINE
-from odpipeline.sources.opening import Opened, UnreadableFileError, blocks, encoding_explained, text_pieces
+from odpipeline.sources.opening import Opened, UnreadableFileError, blocks, encoding_explained, lines_of, text_pieces
 
 MAX_DOCUMENT_BYTES = 256_000_000
 _SAMPLE_BYTES = 2_000_000
@@ -33,8 +33,8 @@ def read_messages(table: Opened, encoding: str) -> Iterator[pl.DataFrame]:
         return
     for block in blocks(chain([first], pieces), encoding):
         if not block.text.isspace():
-            lines = pl.read_lines(block.text, name="text", row_index_name=LINE, row_index_offset=block.first_line)
-            yield lines.with_columns(pl.col("text").str.strip_chars()).filter(pl.col("text") != "")
+            lines = lines_of(block.text).str.strip_chars().to_frame("text").with_row_index(LINE, block.first_line)
+            yield lines.filter(filled) if not (filled := lines["text"] != "").all() else lines
 
 
 def _is_one_document(start: bytes) -> bool:

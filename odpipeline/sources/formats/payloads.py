@@ -179,7 +179,8 @@ def _values(records: pl.DataFrame, paths: Paths) -> tuple[dict[str, pl.Series], 
 
 
 def _plain(column: pl.Series) -> pl.Series:
-    """Null in place of an object or a list."""
-    if (column.str.starts_with("{") | column.str.starts_with("[")).any():
-        return column.set(column.str.contains(_NESTED).fill_null(False), None)
-    return column
+    """Null in place of an object or a list, unless it is MongoDB's wrapper of one value, such as `{"$date": ...}`."""
+    if not (column.str.starts_with("{") | column.str.starts_with("[")).any():
+        return column
+    unwrapped = column.str.extract(r'^(?:\{"\$\w+":)+"?([^"{}]+)"?\}+$')
+    return unwrapped.zip_with(column.str.contains(_NESTED).fill_null(False), column)

@@ -43,11 +43,11 @@ def _uplink(payload: str, sensor: list[str], received: list[str]) -> dict[str, l
 
 def _smart_spot(name: str) -> list[str]:
     """A detection is in a block, or on older firmware in the entity's own attributes."""
-    return _ngsi(f"cfeBlock[*].r_cfe_{name}", f"r_cfe_block[*].r_cfe_{name}", name)
+    return _ngsi(f"cfeBlock[*].r_cfe_{name}", f"r_cfe_block[*].r_cfe_{name}", f"r_cfe_{name}", name)
 
 
 _SMART_SPOT_ENTITY_TIMES = [
-    *_ngsi("TimeInstant", "dateObserved"),
+    *_ngsi("TimeInstant", "timeInstant", "dateObserved"),
     *map(".".join, product(("cfeBlock", "r_cfe_block", "visitorId"), ("observedAt", "metadata.TimeInstant.value"))),
     *_ngsi("observedAt", "dateModified", "modifiedAt"),
 ]

@@ -1,1 +1,1 @@
-"""Proposes the `[source]` settings for `odpipeline init`: `sample`, then `columns`, then `siblings`."""
+"""Proposes settings for `odpipeline init`: `sample`, then `columns`, then `siblings`, then `places`."""

@@ -19,7 +19,7 @@ _ENDS = {
     "origin": "orig* start* from depart* pickup pu begin entry boarding checkout o",
     "destination": "dest* end ended endstation* to return* arriv* dropoff do stop stoptime exit alighting d",
 }
-_LAT, _LON = "lat latitud* y", "lon lng long longitud* x"
+LAT, LON = "lat latitud* y 緯度 纬度 위도", "lon lng long longitud* x 経度 經度 经度 경도"
 _PLACE = "station* stop dock zone location area kiosk gate tract"
 _NO_PLACE = "description desc city country time date distance type"
 _ID = "id *stationid code number no"
@@ -148,7 +148,7 @@ class _Guess:
         ]
 
     def _coordinates(self) -> None:
-        lats, lons = self.named(_LAT, "numbers"), self.named(_LON, "numbers")
+        lats, lons = self.named(LAT, "numbers"), self.named(LON, "numbers")
         if len(lats) < 2 or len(lons) < 2:
             return
         for position, end in enumerate(_ENDS):
@@ -233,7 +233,7 @@ class _Guess:
         self._taps()
         totals = [column for column in self.named(_TOTALS, "numbers") if not column.says(f"{_ID} {_TRAVELLER}")]
         self.left = [column for column in self.left if column not in totals and not column.says("rssi snr signal type")]
-        sensors = [column for column in self.named(_SENSOR) if not column.says(f"{_LAT} {_LON}")]
+        sensors = [column for column in self.named(_SENSOR) if not column.says(f"{LAT} {LON}")]
         sensors.sort(key=lambda column: (column.says(_TRAVELLER), not column.says(_ID)))
         self.take_first("sensor", sensors)
         # Beside totals, a "device" is the counter itself.

@@ -4,7 +4,7 @@ import glob
 from collections.abc import Iterator
 from pathlib import Path
 
-from odpipeline.sources.finding import Found, find_files, is_url
+from odpipeline.sources.finding import Found, compression_of, find_files, is_url
 from odpipeline.sources.opening import UnreadableFileError, blaming, tables_in
 from odpipeline.sources.proposing.columns import Proposal, propose
 from odpipeline.sources.proposing.sample import column_names
@@ -23,7 +23,7 @@ def propose_for_files_like(root: Path, sample: Found, encoding: str) -> tuple[st
         header = frozenset(column_names(largest, encoding))
     folder, _, name = sample.name.rpartition("/")
     above, _, own_folder = folder.rpartition("/")
-    like = "*" + "".join(Path(name).suffixes[-2 if name.lower().endswith(".gz") else -1 :])
+    like = "*" + "".join(Path(name).suffixes[-2 if compression_of(name) else -1 :])
     stem = name.removesuffix(like[1:]).rstrip("0123456789-_. ")
     patterns = [f"{glob.escape(folder)}/{start}{like}" for start in ("", glob.escape(stem))] if folder else []
     lacks_sensor = "sensor" in proposal.not_found and "device" in proposal.columns
