@@ -11,7 +11,8 @@ import polars as pl
 from benchmarks.harness import Contender, Session, Table, duration
 from benchmarks.pipeline import city
 from odpipeline.settings.inputs import Preset, Source
-from odpipeline.sources.staging import stage_file
+from odpipeline.sources.opening import Opened
+from odpipeline.sources.staging import stage_table
 
 _ZONE = "Europe/Madrid"
 _ROWS_IN_A_WORKBOOK = 100_000
@@ -19,7 +20,8 @@ _ROWS_IN_A_WORKBOOK = 100_000
 
 def _stage(path: Path, preset: Preset | None) -> int:
     with tempfile.TemporaryDirectory() as folder:
-        months = stage_file(path, Source(path=path.name, preset=preset), _ZONE, "day-first", Path(folder))
+        source = Source(path=path.name, preset=preset, date_order="day-first")
+        months = stage_table(Opened(path.name, path), source, _ZONE, Path(folder, "rows.parquet")).months
     return sum(month.rows - month.unreadable for month in months.values())
 
 

@@ -5,10 +5,12 @@ import tomllib
 
 import polars as pl
 import pytest
+import shapely
 
 from odpipeline.cli.first_settings import write_settings
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.settings.loading import load_settings
+from odpipeline_tests.sources.test_containers import zipped
 from odpipeline_tests.support import CHECKOUT, SHARED_DATA, needs_real_data
 
 
@@ -87,6 +89,31 @@ LAYOUTS = {
         {"path": "in/*/*.csv", "sensor": {"from_path": "{}/*"}},
         "north",
     ),
+    "a file for each sensor": (
+        dict.fromkeys(["log_north_20250513.csv", "log_south_20250514.csv"], table("time,mac", "{day} 10:00,secret{n}")),
+        {"path": "in/*.csv", "sensor": {"from_path": "log_{}_*.csv"}},
+        "north",
+    ),
+    "counts without a header": (
+        {"a.csv": table("", "{day},{n},S{a},S{b},3{n}")},
+        {"kind": "counts", "time": [1, 2], "origin": 3, "destination": 4, "count": 5},
+        "the hour is guessed",
+    ),
+    "an archive with its list of stations": (
+        {"a.zip": zipped({"t.csv": table("origin,destination,start,end", HIRE), "s.csv": "id,name\n1,North\n"})},
+        {"path": "in/*.zip"},
+        "10:15:00",
+    ),
+    "rows inside a document": (
+        {"a.json": json.dumps({"rows": [{"mac": "secret", "sensor": "s", "time": "2025-05-13 10:00"}]})},
+        {"device": "rows[*].mac"},
+        "Tue 2025-05-13 10:00:00",
+    ),
+    "two columns that could be the device": (
+        {"a.csv": table("time,station,deviceID,userID", "{day} 10:00,{a},secret{a},secret{n}")},
+        {"device": "userID"},
+        "another column could identify",
+    ),
     "the year first": (
         {"a.csv": table("device,sensor,time", "secret{n},{a},{day} 10:00").replace("2025-", "25-")},
         {"time_format": "%y-%m-%d %H:%M"},
@@ -116,6 +143,23 @@ def test_init_proposes_settings_that_read_the_sample(proposed, files, expected, 
     assert {key: source.get(key) for key in expected} == expected
     assert settings["first_month"] == "2025-05" and "The first rows as read" in output
     assert words in output and "secret" not in output and "cannot be read" not in output
+
+
+def test_init_finds_the_table_that_lists_the_sensors(proposed, city):
+    city.write("other.csv", "id,lat,lon\n7,1,1\n8,1,2\n")
+    city.write("sites.csv", "FID,code,Latitude,Longitude\n" + "".join(f"{n},{5 - n},51.{n},0.1\n" for n in range(1, 5)))
+    settings, output = proposed({"a.csv": table("origin,destination,start,end", HIRE)})
+    columns = {"sensor": "code", "lat": "Latitude", "lon": "Longitude"}
+    assert settings["sensors"] == {"path": "sites.csv", "columns": columns} and "sensors: sites.csv lists" in output
+
+
+def test_init_finds_polygons_for_coordinates(proposed, city):
+    shapes = {name: shapely.box(x, 51, x + 0.1, 52).__geo_interface__ for name, x in (("west", 0.05), ("east", 0.15))}
+    wards = [{"type": "Feature", "properties": {"city": "A", "ward": n}, "geometry": g} for n, g in shapes.items()]
+    city.write("wards.geojson", json.dumps({"type": "FeatureCollection", "features": wards}))
+    proposed(LAYOUTS["coordinates only"][0])
+    city.compute("transitions")
+    assert city.sql("SELECT origin, destination, count(*) FROM transitions GROUP BY ALL") == [("west", "east", 12)]
 
 
 def test_an_empty_column_is_no_clock(proposed):
@@ -159,6 +203,7 @@ def test_init_proposes_the_examples_settings(proposed, name, sample):
     settings, _ = proposed(str(SHARED_DATA / name / sample), example["timezone"])
     assert settings["first_month"] == example["first_month"]
     assert settings["source"] | {"path": ""} == example["source"] | {"path": ""}
+    assert settings.get("zones", {}).get("columns") == example.get("zones", {}).get("columns")
 
 
 def test_init_then_run(city):

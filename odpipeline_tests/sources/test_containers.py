@@ -1,8 +1,11 @@
 """Zip archives, object stores, and files that are large in one way or another."""
 
+import bz2
 import gzip
 import io
+import lzma
 import zipfile
+from compression import zstd
 
 import fsspec
 import polars as pl
@@ -42,6 +45,7 @@ def parsed(monkeypatch):
     [
         {"y/may.csv": MAY, "y/june.csv": JUNE, "__MACOSX/y/._may.csv": "\0", "y/.hidden.csv": "x", "README.txt": "x"},
         {"may.zip": zipped({"a.parquet": as_parquet(MAY)}), "june.csv.gz": gzip.compress(JUNE.encode())},
+        {"y\\may.csv": MAY, "june.csv": JUNE, "__MACOSX\\._may.csv": "\0", "stations.csv": "id,name\n1,North\n"},
         {"may.txt": MAY, "june.txt": JUNE, "readme.txt": "x"},
     ],
 )
@@ -60,9 +64,31 @@ def test_a_month_reads_only_its_own_members_and_a_new_member_changes_no_other(ra
 
 
 def test_the_path_can_choose_among_an_archives_members(raw):
-    files = {"a.zip": zipped({"x/trips.csv": MAY, "x/stations.csv": "id,name\n1,North\n"})}
+    files = {"a.zip": zipped({"x/trips.csv": MAY, "x/stations.csv": "id,opened\n1,2025-05-01\n"})}
     assert "a.zip/x/stations.csv: there is no column" in raw.given(files).refusal()
     assert raw.given(files, path="data/raw/*.zip/trips*").rows("sensor") == [("5",)]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "module"), [("txt.gz", gzip), ("csv.bz2", bz2), ("CSV.XZ", lzma), ("csv.zst", zstd)]
+)
+def test_compressed_files_in_a_folder(raw, suffix, module):
+    packed = module.compress(MAY.encode())
+    assert raw.given({f"a.{suffix}": packed}).rows("sensor") == [("5",)]
+    for damaged in (packed[:-5], b"not compressed at all"):
+        assert "damaged or cut short" in raw.given({f"a.{suffix}": damaged}).refusal()
+
+
+def test_a_folder_without_tables_names_what_it_has(raw):
+    assert 'path = "data/raw/**/*.dat"' in raw.given({"may.dat": MAY}).refusal()
+    assert raw.given({}, path="data/raw/**/*.dat").rows("sensor") == [("5",)]
+
+
+def test_text_that_starts_like_compressed_data(raw):
+    assert raw.given({"a.csv": 'sensor,device,time\nx^1,d,2025-05-13\n2, "d",2025-05-13\n'}).rows("sensor") == [
+        ("x^1",),
+        ("2",),
+    ]
 
 
 def test_a_damaged_archive_is_named(raw):

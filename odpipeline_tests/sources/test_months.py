@@ -11,6 +11,7 @@ from odpipeline.sources import opening
 from odpipeline.sources.dates import month_in_name
 from odpipeline.spacetime.clocks import instants_of, local_times
 from odpipeline.spacetime.months import Month
+from odpipeline_tests.sources.test_containers import as_parquet
 
 
 def seen(*times):
@@ -24,6 +25,11 @@ def days(pattern, last=12):
 def test_the_files_name_settles_day_and_month_before_other_files_do(raw):
     raw.given({"2025-05.csv": days("05/{:02}/2025", 20), "June 2025.csv": days("{:02}/06/2025")})
     assert raw.months() == ["2025-05", "2025-06"] and raw.contents("2025-06").rows == 12
+
+
+@pytest.mark.parametrize("written", ["05/{:02}/2025", "{:02}/05/2025"])
+def test_a_months_name_alone_settles_the_order(raw, written):
+    assert raw.given({"trips-may.csv": days(written)}).months() == ["2025-05"] and raw.contents().rows == 12
 
 
 def test_other_files_order_is_not_borrowed_to_scatter_a_month(raw):
@@ -61,9 +67,15 @@ def test_two_digit_years_are_read_where_nothing_speaks_against_it(raw):
     [
         *[
             (name, "2025-06")
-            for name in ("a/202506-trips.zip/x.csv", "2025/06/30.csv", "01Jun2025.csv", "2025/june.csv")
+            for name in (
+                "a/202506-trips.zip/x.csv",
+                "2025/06/30.csv",
+                "01Jun2025.csv",
+                "trips_06-2025.csv",
+                "2025/june.csv",
+            )
         ],
-        *[(name, None) for name in ("summary 2025.csv", "2025_mayor.csv", "120250612.csv")],
+        *[(name, None) for name in ("summary 2025.csv", "2025_mayor.csv", "120250612.csv", "05-06-2025.csv")],
     ],
 )
 def test_month_in_name(name, month):
@@ -76,11 +88,14 @@ def test_month_in_name(name, month):
         {"2025-06.csv": days("2025-05-{:02}").replace("sensor", "site")},
         {"2025-06.csv": days("{:02}/05/2025", 20).encode("utf-16")},
         {"2025-06.csv.gz": gzip.compress(seen(*["2025-05-13"] * 500).encode())[:-12]},
+        {"2025-06.csv": "device,site,time\nd,1,1747130400000\n"},
+        {"2025-06.csv": "device,site,time\nd,1,20250513\n"},
+        {"2025-06.parquet": as_parquet("device,site,time\nd,1,2025-05-13\n")},
     ],
 )
 def test_a_broken_file_stops_the_months_of_its_rows_whatever_its_name(raw, broken):
     raw.given({"2025-05.csv": seen("2025-05-01"), "2025-07.csv": seen("2025-07-20")} | broken)
-    assert "2025-06.csv" in raw.refusal("2025-05")
+    assert next(iter(broken)) in raw.refusal("2025-05")
     assert len(raw.rows("time", month="2025-07")) == 1
 
 

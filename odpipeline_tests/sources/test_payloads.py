@@ -114,6 +114,12 @@ def test_the_collector_accepts_what_the_reader_can_use():
     ]
 
 
+def test_mongodbs_wrapped_values_beside_plain_ones(raw):
+    times = [{"$date": "2025-05-13T12:00:00+0200"}, {"$date": {"$numberLong": "1747130400000"}}, 1747130400]
+    lines = "\n".join(json.dumps({"device": "d", "sensor": "s", "time": time}) for time in times)
+    assert raw.given({"a.jsonl": lines}).rows("time") == [("05-13 10:00:00",)] * 3
+
+
 def test_orion_ld_wraps_its_notifications(city):
     entity = {"id": "gate", "anonymizedId": {"type": "Property", "value": "a", "observedAt": OWN}}
     wrapped = {"metadata": {"Content-Type": "application/json"}, "body": {"type": "Notification", "data": [entity] * 2}}

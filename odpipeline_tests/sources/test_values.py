@@ -32,6 +32,15 @@ def test_an_ambiguous_comma_needs_the_setting():
     assert as_numbers(column, below_thousand=True).to_list() == [1.234, 12]
 
 
+def test_an_ambiguous_point_needs_the_setting():
+    column = pl.Series("metres", ["850", "1.234", "2.500", "n/a"])
+    with pytest.raises(PipelineError, match=r"metres.*decimal"):
+        as_numbers(column)
+    assert as_numbers(column, ",").to_list() == [850, 1234, 2500, None]
+    assert as_numbers(column, ".").to_list() == [850, 1.234, 2.5, None]
+    assert as_numbers(pl.Series(["850", "1.234", "0.5"])).to_list() == [850, 1.234, 0.5]
+
+
 def test_ids_stay_text():
     assert as_ids(pl.Series(["007", " NA ", "null", "1e3", "", None])).to_list() == [
         "007",

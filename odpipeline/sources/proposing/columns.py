@@ -1,8 +1,8 @@
 """Guesses the kind of a sample's rows and which column is which, and notes each guess that it doubts."""
 
 import re
-from dataclasses import dataclass, field
-from itertools import combinations
+from dataclasses import dataclass, field, replace
+from itertools import combinations, pairwise
 from typing import Any
 
 import polars as pl
@@ -33,6 +33,7 @@ _TAPS = {
     "entry": {"in", "entry", "enter", "on", "tapin", "tapon", "checkin", "board", "boarding", "entrada"},
     "exit": {"out", "exit", "off", "tapout", "tapoff", "checkout", "alight", "alighting", "salida"},
 }
+_HOUR = r"^([01]?\d|2[0-3])$"
 _FROM_VALUES = "guessed from its values alone"
 
 
@@ -58,6 +59,7 @@ def propose(table: Opened, encoding: str) -> Proposal:
         return Proposal(settings={"preset": preset})
     guess = _Guess(sample_of(table, encoding))
     guess.year_first(table.name)
+    guess.unnamed_hour()
     guess.keep()
     if guess.ends():
         guess.journeys()
@@ -75,6 +77,7 @@ class _Guess:
     def __init__(self, sample: list[Column]) -> None:
         self.left, self.proposal = list(sample), Proposal()
         self.taken: dict[str, Column] = {}
+        self.has_unnamed_hour = False
 
     def holding(self, *kinds: str) -> list[Column]:
         return [column for column in self.left if column.holds in kinds]
@@ -110,6 +113,14 @@ class _Guess:
                     self.proposal.settings["time_format"] = pattern
                     self.proposal.doubts["time_format"] = "the year seems to come first in the dates"
 
+    def unnamed_hour(self) -> None:
+        """Without a header, a number below 24 that follows the only date is taken for its hour."""
+        for day, hour in pairwise(self.left if not self.holding("times", "clock times") else []):
+            if isinstance(hour.name, int) and day.holds == "dates" and hour.values.str.contains(_HOUR).all():
+                self.left[self.left.index(hour)] = replace(hour, holds="clock times")
+                self.proposal.doubts["time"], self.has_unnamed_hour = f"the hour is {_FROM_VALUES}", True
+                return
+
     def keep(self) -> None:
         for column in self.named("*valid* status state", "text"):
             values = column.values.drop_nulls().unique().sort()
@@ -132,7 +143,8 @@ class _Guess:
             self.take_first(end, about)
             self.take_first(f"{end}_name", [column for column in about[1:] if column.says("name *stationname")])
         has_two_times = len(self.holding("times")) > 1 or len(self.holding("clock times")) > 1
-        if not self.taken.keys() & _ENDS.keys() and (has_two_times or self.named(f"{_COUNT} {_DURATION}", "numbers")):
+        may_be_journeys = has_two_times or self.named(f"{_COUNT} {_DURATION}", "numbers") or self.has_unnamed_hour
+        if not self.taken.keys() & _ENDS.keys() and may_be_journeys:
             for end, column in zip(_ENDS, self._twins(), strict=False):
                 self.take(end, column, doubt=f"{_FROM_VALUES}; the ends may be the other way round")
         if all(end in self.taken or f"{end}_lat" in self.taken for end in _ENDS):
@@ -238,7 +250,9 @@ class _Guess:
         self.take_first("sensor", sensors)
         # Beside totals, a "device" is the counter itself.
         devices = self.named(_TRAVELLER) or ([] if totals else self.named(_DEVICE))
-        self.take_first("device", [column for column in devices if not _is_a_total(column) or column.says("device*")])
+        devices = [column for column in devices if not _is_a_total(column) or column.says("device*")]
+        devices.sort(key=lambda column: -column.values.n_unique())
+        self.take_first("device", devices, "another column could identify who was seen" if devices[1:] else None)
         if totals and "sensor" not in self.taken:
             self.take_first("sensor", self.named(_DEVICE))
         self._by_values(may_have_devices=not totals)

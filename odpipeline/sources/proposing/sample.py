@@ -1,6 +1,7 @@
 """The first rows of a file, and what each of its columns seems to hold."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
@@ -75,7 +76,8 @@ def column_names(table: Opened, encoding: str) -> tuple[str | int, ...]:
         return tuple(range(1, width + 1))
     # Only one list of a JSON message can give rows.
     lists = [name.partition("[*]")[0] for name in header if "[*]" in name]
-    first_list = next((name for name in lists if says(name, "device* mac* id*")), None)
+    richest = [name for name, fields in Counter(lists).most_common(1) if fields > len(header) / 2]
+    first_list = next(iter([name for name in lists if says(name, "device* mac* id*")] + richest), None)
     return tuple(
         name
         for name in header

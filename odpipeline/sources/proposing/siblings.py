@@ -1,9 +1,12 @@
 """Widens a proposal from its sample to the files beside it."""
 
 import glob
+import re
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 
+from odpipeline.sources.broken_files import months_mentioned
 from odpipeline.sources.finding import Found, compression_of, find_files, is_url
 from odpipeline.sources.opening import UnreadableFileError, blaming, tables_in
 from odpipeline.sources.proposing.columns import Proposal, propose
@@ -35,6 +38,9 @@ def propose_for_files_like(root: Path, sample: Found, encoding: str) -> tuple[st
         if lacks_sensor:
             proposal.columns["sensor"] = {"from_path": "{}/*"}
             proposal.doubts["sensor"] = f"no column names it, so it is taken from the folder, here {own_folder}"
+    elif lacks_sensor and patterns and (in_name := _differing_part(find_files(root, patterns[0]))):
+        proposal.columns["sensor"] = {"from_path": in_name}
+        proposal.doubts["sensor"] = "no column names it, so it is taken from the file's name"
     elif lacks_sensor:
         proposal.doubts["sensor"] += '. If the file\'s name has it, write sensor = { from_path = "{}_*.csv" }'
     for pattern in [*patterns, sample.name]:
@@ -51,6 +57,19 @@ def propose_for_files_like(root: Path, sample: Found, encoding: str) -> tuple[st
     return sample.name, proposal
 
 
+def _differing_part(files: list[Found]) -> str | None:
+    """A `from_path` for the words in which the files' names differ, dates aside."""
+    names = {re.sub(r"20\d\d(?:[-_T]?\d\d){1,6}", "*", file.name.rpartition("/")[2]) for file in files}
+    words = [re.split(r"([-_. *])", name) for name in names]
+    before, after = _shared_start(words), _shared_start([own[::-1] for own in words])[::-1]
+    is_clear = len(names) > 1 and all(len(own) > len(before) + len(after) for own in words)
+    return f"{''.join(before)}{{}}{''.join(after)}" if is_clear and not {"{", "}"} & set("".join(names)) else None
+
+
+def _shared_start(lists: list[list[str]]) -> list[str]:
+    return [alike[0] for alike in takewhile(lambda alike: len(set(alike)) == 1, zip(*lists, strict=False))]
+
+
 def _other_layouts(files: list[Found], header: frozenset[str | int], encoding: str) -> Iterator[Proposal | None]:
     """A proposal for each other header among the files. None stands for a file that cannot be read."""
     seen, downloaded = {header}, 0
@@ -61,7 +80,9 @@ def _other_layouts(files: list[Found], header: frozenset[str | int], encoding: s
         try:
             with tables_in(file) as tables:
                 for table in tables if file.stamp.size else []:
-                    if (names := frozenset(column_names(table, encoding))) not in seen:
+                    names = frozenset(column_names(table, encoding))
+                    # A run passes over an archive's other tables, such as its list of stations.
+                    if names not in seen and (table.name == file.name or months_mentioned(table)):
                         seen.add(names)
                         yield propose(table, encoding)
         except UnreadableFileError:
