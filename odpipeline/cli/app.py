@@ -1,5 +1,7 @@
 """The commands. Each imports what it needs when it is called, so that the others start quickly."""
 
+import atexit
+import gc
 import io
 import sys
 from pathlib import Path
@@ -173,6 +175,9 @@ def purge(
 
 
 def main() -> None:
+    # Dagster and numba make many objects that never die. Searching them for garbage takes a quarter of a short run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

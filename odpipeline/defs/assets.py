@@ -40,14 +40,15 @@ def step_asset(project: Project, step: Step, feeds: Sequence[Any]) -> dg.AssetsD
             try:
                 manifest, kept = runner.run(step.name, month, context.run.run_id)
             except CheckFailedError as error:
-                yield checks.failure(step, error)
+                yield checks.failure(step, error, workspace.trial)
                 raise
             log.debug("Finished %s", step.name, extra={"manifest": manifest, "kept": kept})
             if step.on_demand:
                 runner.publish(month, finished=True)
         shown = metadata.MonthMetadata(project, workspace, month)
         for other in manifest.remarks:
-            context.log_event(dg.AssetObservation(project.key(other), partition=month.key, metadata=shown.again(other)))
+            remark = shown.of_remark(manifest, other)
+            context.log_event(dg.AssetObservation(project.key(other), partition=month.key, metadata=remark))
         yield dg.MaterializeResult(
             metadata=shown.of_step(step, kept=kept),
             check_results=checks.results(step, manifest),

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 import dagster as dg
 
+from odpipeline.defs import checks
 from odpipeline.defs.instance import KILLED_TAG, close_dead_runs, not_green
 from odpipeline.defs.metadata import why
 from odpipeline.defs.project import PUBLISHED, RELOAD, Project, shape_of
@@ -158,6 +159,7 @@ def _request(
         job_name=job,
         partition_key=status.month,
         asset_selection=[project.key(name) for name in assets],
+        asset_check_keys=checks.keys(project, assets),
         run_config=run_config(project, keep_fresh=True),
         tags=situation,
     )

@@ -1,9 +1,12 @@
 """The asset checks: what validation found, and each step's own checks."""
 
 import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import dagster as dg
 
+from odpipeline.defs.metadata import trial_words
 from odpipeline.defs.project import Project
 from odpipeline.engine.context import CheckFailedError
 from odpipeline.engine.step import Step
@@ -29,20 +32,27 @@ def specs(project: Project, step: Step) -> list[dg.AssetCheckSpec]:
         ]
 
 
+def keys(project: Project, assets: Iterable[str]) -> list[dg.AssetCheckKey]:
+    """The checks of a run of these assets. That of `published` looks at every month, so it is left to its sensor."""
+    return [spec.key for name in assets if name in project.steps for spec in specs(project, project.steps[name])]
+
+
 def results(step: Step, manifest: Manifest) -> list[dg.AssetCheckResult]:
-    found = manifest.findings
-    schemas = {table.name: found[table.schema_check] for table in step.tables if table.schema_check in found}
+    found, trial = manifest.findings, _trial_prefix(manifest.overrides)
+    checked = " ".join(
+        f"{table.name}: {found[table.schema_check].description}" for table in step.tables if table.schema_check in found
+    )
     schema = dg.AssetCheckResult(
         check_name=_schema_check(step.name),
-        passed=all(finding.passed for finding in schemas.values()),
-        description=" ".join(f"{name}: {finding.description}" for name, finding in schemas.items()) or _NOT_RECORDED,
+        passed=all(found[table.schema_check].passed for table in step.tables if table.schema_check in found),
+        description=trial + (checked or _NOT_RECORDED),
         metadata={table.name: manifest.rows(table.name) for table in step.tables},
     )
     own = [
         dg.AssetCheckResult(
             check_name=check.name,
             passed=check.name not in found or found[check.name].passed,
-            description=found[check.name].description if check.name in found else _NOT_RECORDED,
+            description=trial + (found[check.name].description if check.name in found else _NOT_RECORDED),
             severity=dg.AssetCheckSeverity.WARN if check.warns else dg.AssetCheckSeverity.ERROR,
         )
         for check in step.checks
@@ -50,7 +60,11 @@ def results(step: Step, manifest: Manifest) -> list[dg.AssetCheckResult]:
     return [schema, *own] if step.tables else own
 
 
-def failure(step: Step, error: CheckFailedError) -> dg.AssetCheckResult:
+def failure(step: Step, error: CheckFailedError, trial: Mapping[str, Any]) -> dg.AssetCheckResult:
     """A check that stopped its step before anything was stored."""
     name = error.check if error.check in [check.name for check in step.checks] else _schema_check(step.name)
-    return dg.AssetCheckResult(check_name=name, passed=False, description=str(error))
+    return dg.AssetCheckResult(check_name=name, passed=False, description=_trial_prefix(trial) + str(error))
+
+
+def _trial_prefix(trial: Mapping[str, Any]) -> str:
+    return f"In a trial of {trial_words(trial)}: " if trial else ""

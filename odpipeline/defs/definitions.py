@@ -7,7 +7,7 @@ from typing import Any
 
 import dagster as dg
 
-from odpipeline.defs import automation, status
+from odpipeline.defs import automation, checks, status
 from odpipeline.defs.assets import published_asset, step_asset
 from odpipeline.defs.project import PUBLISHED, Project, partitions_of
 from odpipeline.defs.runner import RUNNER, runner_resource, workspace_tag
@@ -63,9 +63,8 @@ def build_definitions(project: Project, feeds: Sequence[Feed] = (), *, alone: bo
 def _job(project: Project, name: str, assets: list[str], description: str) -> automation.AssetJob:
     return dg.define_asset_job(
         project.name(name),
-        # The check on `published` looks at every month, so a backfill leaves it to the sensor.
-        dg.AssetSelection.assets(*map(project.key, assets))
-        - dg.AssetSelection.checks_for_assets(project.key(PUBLISHED)),
+        dg.AssetSelection.assets(*map(project.key, assets)).without_checks()
+        | dg.AssetSelection.checks(*checks.keys(project, assets)),
         description=description,
         tags=workspace_tag(project.workspace),
         # The steps use every core themselves, so a process for each would only add seconds.

@@ -25,6 +25,8 @@ _IN_PROGRESS = [getattr(dg.DagsterRunStatus, name) for name in ("NOT_STARTED", "
 _DAGSTER_YAML = """\
 telemetry:
   enabled: false
+nux:
+  enabled: false
 
 # A large month needs up to {gib} GiB and two cores. Allow as many at once as the machine has room for.
 concurrency:

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import dagster as dg
 
+from odpipeline.defs import checks
 from odpipeline.defs.definitions import MONTH_JOB, STUDIES_JOB, build_definitions
 from odpipeline.defs.instance import close_dead_runs, not_green, open_instance, storage_failures_explained
 from odpipeline.defs.project import PUBLISHED, Project
@@ -41,11 +42,14 @@ class Launcher:
         if not assets:
             return
         run_id = str(uuid.uuid4())
-        result = self._definitions.resolve_job_def(job).execute_in_process(
+        selected = self._definitions.resolve_job_def(job).get_subset(
+            asset_selection=set(map(self._project.key, assets)),
+            asset_check_selection=set(checks.keys(self._project, assets)),
+        )
+        result = selected.execute_in_process(
             run_config=run_config(self._project, keep_fresh=True, force=force) | _SILENT,
             instance=self._instance,
             partition_key=month.key,
-            asset_selection=[self._project.key(name) for name in assets],
             raise_on_error=False,
             run_id=run_id,
             tags=process_tags(self._project.workspace, run_id),

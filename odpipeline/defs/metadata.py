@@ -71,10 +71,14 @@ def _columns(project: Project, step: Step) -> dict[str, Any]:
     return {"dagster/column_schema": dg.TableSchema(columns)} | lineage
 
 
+def _headline(facts: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: facts[key] for key in _SHOWN_FIRST if key in facts}
+
+
 def _values(facts: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        key: dg.MetadataValue.json(value) if isinstance(value, list | dict) else value for key, value in facts.items()
-    }
+    """Plain values come first, since lists and dictionaries take up many lines."""
+    nested = {key: dg.MetadataValue.json(value) for key, value in facts.items() if isinstance(value, list | dict)}
+    return {key: value for key, value in facts.items() if key not in nested} | nested
 
 
 class MonthMetadata:
@@ -83,12 +87,12 @@ class MonthMetadata:
     def __init__(self, project: Project, workspace: Workspace, month: Month) -> None:
         self._project, self._workspace, self._month = project, workspace, month
         self._store = workspace.store(month)
-        self.manifests = self._store.coherent(self._store.manifests())
+        self._manifests = self._store.coherent(self._store.manifests())
 
     def of_step(self, step: Step, *, kept: bool) -> dict[str, Any]:
         shown = self._stored(step.name) | ({"kept": "It was up to date, and was not recomputed."} if kept else {})
         if step.tables:
-            shown["dagster/partition_row_count"] = self.manifests[step.name].rows(step.tables[0].name)
+            shown["dagster/partition_row_count"] = self._manifests[step.name].rows(step.tables[0].name)
             shown |= _columns(self._project, step)
         return shown
 
@@ -97,28 +101,27 @@ class MonthMetadata:
         folder = self._workspace.delivered(self._month)
         return _trial_label(self._workspace.trial) | links | {"catalogue": str(folder / self._workspace.catalogue.name)}
 
-    def again(self, name: str) -> dict[str, Any]:
-        """For an observation. The UI shows only a partition's latest event, so it must repeat the result."""
-        if name == PUBLISHED:
-            return self.of_published()
-        return _trial_label(self._workspace.trial) | self._stored(name) if name in self.manifests else {}
+    def of_remark(self, manifest: Manifest, about: str) -> dict[str, Any]:
+        """What a later step says about an earlier one. The UI puts it above the earlier one's own metadata."""
+        facts = self._manifests[about].facts if about in self._manifests else {}
+        return _trial_label(manifest.overrides) | _values(_headline(facts) | manifest.remarks[about])
 
     def data_version(self, name: str) -> str:
         """That of the real month even in a trial, so that a trial makes nothing downstream look out of date."""
-        real = self._project.workspace.store(self._month).manifests() if self._workspace.trial else self.manifests
+        real = self._project.workspace.store(self._month).manifests() if self._workspace.trial else self._manifests
         if name == PUBLISHED:
             return fingerprint({step: manifest.version for step, manifest in real.items()})
-        return real.get(name, self.manifests[name]).version
+        return real.get(name, self._manifests[name]).version
 
     def _stored(self, name: str) -> dict[str, Any]:
-        manifest = self.manifests[name]
-        markdown = epoch_previews(self._workspace, self._store, self.manifests, name) | manifest.previews
-        remarks = [other.remarks[name] for other in self.manifests.values() if name in other.remarks]
+        manifest = self._manifests[name]
+        markdown = epoch_previews(self._workspace, self._store, self._manifests, name) | manifest.previews
+        remarks = [other.remarks[name] for other in self._manifests.values() if name in other.remarks]
         provenance = {"settings": manifest.inputs.settings, "upstream_versions": manifest.inputs.upstream}
         return {
             **_trial_label(manifest.overrides),
             **self._links(manifest),
-            **{key: manifest.facts[key] for key in _SHOWN_FIRST if key in manifest.facts},
+            **_headline(manifest.facts),
             **_values({key: value for remark in remarks for key, value in remark.items()}),
             **{title: dg.MetadataValue.md(text) for title, text in markdown.items()},
             **_values({key: value for key, value in manifest.facts.items() if key not in markdown}),
@@ -137,7 +140,7 @@ class MonthMetadata:
         return {f"open_{manifest.step}": _link(self._workspace, target)}
 
     def _files_behind(self, name: str) -> str:
-        files = list(files_behind(self.manifests, name).items())
+        files = list(files_behind(self._manifests, name).items())
         listed = pl.DataFrame(files[:_MOST_FILES_LISTED], schema=["file", "sha256"], orient="row")
         more = len(files) - listed.height
         return markdown_table(listed) + (f"\n\nand {more:,} more: see `odpipeline lineage`." if more else "")

@@ -70,9 +70,6 @@ class Runner:
     def publish(self, month: Month, *, finished: bool) -> None:
         with self._held:
             self._unpublished = None
-            if finished:
-                # Whatever follows `published` expects the catalogue, even in the middle of a backfill.
-                self.workspace.is_publishing_many = False
             publish(self.workspace, month, finished=finished, force=self._config["force"])
 
     def close(self, *, run_is_over: bool) -> None:

@@ -7,20 +7,24 @@ from typing import Any
 import dagster as dg
 import polars as pl
 
-from odpipeline.defs.metadata import MonthMetadata, why
+from odpipeline.defs.metadata import why
 from odpipeline.defs.project import PUBLISHED, RELOAD, Project, shape_of
 from odpipeline.defs.survey import MONTH_TAG, Survey
+from odpipeline.engine.delivery import undelivered
 from odpipeline.engine.status import MonthStatus, month_status, months_to_show, statuses
 from odpipeline.engine.workspace import Workspace
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.feedback.markdown import markdown_table
+from odpipeline.spacetime.months import Month
 from odpipeline.warehouse.manifest import fingerprint
 
 _UP_TO_DATE = "up_to_date"
-_OUT_OF_DATE = "out_of_date"
+_STATE = "state"
+_CURRENT = "Up to date."
 # As much as a tick has time to parse. More is left to the job that reads new files.
 _MOST_FILES_READ = 100
 _MOST_BYTES_READ = 20_000_000
+_MOST_OBSERVATIONS_READ = 20
 
 
 def up_to_date_check(project: Project) -> dg.AssetChecksDefinition:
@@ -45,7 +49,7 @@ def _outcome(months: Mapping[str, Iterable[str]]) -> dict[str, Any]:
     return {
         "passed": not behind,
         "severity": dg.AssetCheckSeverity["ERROR" if any(row[1] == "failed" for row in behind) else "WARN"],
-        "description": " ".join("{} is {}: {}".format(*row) for row in behind) or "No month is out of date.",
+        "description": "\n\n".join("{} is {}: {}".format(*row) for row in behind) or "No month is out of date.",
         "metadata": {"months": dg.MetadataValue.md(markdown_table(rows))},
     }
 
@@ -77,6 +81,7 @@ def _tick(context: dg.SensorEvaluationContext, project: Project, workspace: Work
     unread_months = _read_if_few(survey)
     months = months_to_show(workspace)
     shown = {key: seen for key, seen in before.get("shown", {}).items() if workspace.month(key) in months}
+    shown = {month.key: ["running", "A run is under way."] for month in months if month.key in survey.running} | shown
     events: list[Any] = []
     for month in survey.in_turn([one for one in months if one.key not in survey.running], before.get("resume_at", "")):
         status = month_status(workspace, month)
@@ -86,14 +91,17 @@ def _tick(context: dg.SensorEvaluationContext, project: Project, workspace: Work
         seen = [status.state, why(status), fingerprint([list(status.stale), last_run])]
         if shown.get(month.key) != seen:
             shown[month.key] = seen
-            events += _labels(project, instance, MonthMetadata(project, workspace, month), status)
-    outcome = _outcome({key: seen[:2] for key, seen in shown.items()})
-    if shown != before.get("shown"):
+            events += _labels(project, instance, _behind(workspace, month, status), status)
+    states = {key: seen[:2] for key, seen in shown.items()}
+    if unread := bool(unread_months):
+        states["Some raw data"] = ["unread", "the job index_raw_files has yet to learn which months it belongs to."]
+    outcome = _outcome(states)
+    if (shown, unread) != (before.get("shown"), before.get("unread")):
         events.append(dg.AssetCheckEvaluation(project.key(PUBLISHED), _UP_TO_DATE, **outcome))
     return dg.SensorResult(
         asset_events=events,
         skip_reason=outcome["description"] if shape_of(workspace) == project.shape else RELOAD,
-        cursor=json.dumps({"resume_at": survey.resume_at, "shown": shown}),
+        cursor=json.dumps({"resume_at": survey.resume_at, "shown": shown, "unread": unread}),
     )
 
 
@@ -107,22 +115,34 @@ def _read_if_few(survey: Survey) -> set[str | None]:
     return set()
 
 
+def _behind(workspace: Workspace, month: Month, status: MonthStatus) -> set[str]:
+    """The assets that are out of date."""
+    if status.state in ("current", "missing"):
+        return set()
+    if status.blocked:
+        return {*workspace.steps, PUBLISHED}
+    store = workspace.store(month)
+    lacking = {name for name, shown in store.published().items() if undelivered(store, [shown], workspace.data)}
+    return {*status.stale, *lacking, PUBLISHED}
+
+
 def _labels(
-    project: Project, instance: dg.DagsterInstance, shown: MonthMetadata, status: MonthStatus
+    project: Project, instance: dg.DagsterInstance, behind: set[str], status: MonthStatus
 ) -> Iterator[dg.AssetObservation]:
-    """Puts the reason at the top of each out-of-date asset's page for the month, and takes it off again."""
+    """Puts the reason at the top of each out-of-date asset's page for the month.
+
+    The UI shows every key that was observed since the asset last ran, so a label can be replaced but not removed.
+    """
     for name in [*project.monthly, PUBLISHED]:
-        is_behind = status.state in ("stale", "failed") and (name in status.stale or name == PUBLISHED)
-        label = {_OUT_OF_DATE: why(status)} if is_behind else {}
-        if label or _is_labelled(instance, project.key(name), status.month):
-            yield dg.AssetObservation(project.key(name), partition=status.month, metadata=label | shown.again(name))
+        label = f"Out of date. {why(status)}" if name in behind else _CURRENT
+        if label != _label_shown(instance, project.key(name), status.month):
+            yield dg.AssetObservation(project.key(name), partition=status.month, metadata={_STATE: label})
 
 
-def _is_labelled(instance: dg.DagsterInstance, key: dg.AssetKey, month: str) -> bool:
+def _label_shown(instance: dg.DagsterInstance, key: dg.AssetKey, month: str) -> object:
     partition = dg.AssetRecordsFilter(key, asset_partitions=[month])
-    return any(
-        record.asset_observation
-        and _OUT_OF_DATE in record.asset_observation.metadata
-        and not instance.fetch_materializations(partition._replace(after_storage_id=record.storage_id), 1).records
-        for record in instance.fetch_observations(partition, limit=1).records
-    )
+    for record in instance.fetch_observations(partition, limit=_MOST_OBSERVATIONS_READ).records:
+        if record.asset_observation and _STATE in record.asset_observation.metadata:
+            reruns = instance.fetch_materializations(partition._replace(after_storage_id=record.storage_id), limit=1)
+            return _CURRENT if reruns.records else record.asset_observation.metadata[_STATE].value
+    return _CURRENT

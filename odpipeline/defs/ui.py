@@ -24,4 +24,6 @@ def start_ui(workspace: Workspace, port: int) -> NoReturn:
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")]),
     }
     options = ["--host", file_server.HOST, "--port", str(port), "--module-name", "odpipeline.defs.definitions"]
-    os.execve(sys.executable, [sys.executable, "-m", "dagster", "dev", *options], environment)
+    # Its advice to use `dg dev` is for those who typed the command.
+    python = [sys.executable, "-W", "ignore:Function `dev_command` is superseded"]
+    os.execve(sys.executable, [*python, "-m", "dagster", "dev", *options], environment)

@@ -81,18 +81,20 @@ def test_a_bad_file_is_named_with_its_month_and_its_repair_turns_the_month_green
         path.write_bytes(sound)
         assert tiny.cli("run").code == 0
         assert {deployment.colour(name) for name in ("detections", "report", "published")} == {"MATERIALIZED"}
+        ran = {step.step_key for step in instance.get_run_step_stats(instance.get_run_ids(limit=1)[0])}
+        assert "published" in ran and "published_up_to_date" not in ran, "that check would look at every month"
 
 
 @pytest.mark.parametrize(
-    ("change", "reason"),
+    ("change", "asset", "reason"),
     [
-        (lambda city: city.write("data/raw/late.csv", LATE), "late.csv is new"),
-        (lambda city: city.add_settings("[privacy]\nmin_devices = 20"), "16 -> 20"),
-        (lambda city: next(city.root.glob("data/warehouse/2025-05/od_tensor/*/*")).unlink(), "missing or damaged"),
-        (lambda city: (city.root / "data/reports/2025-05.html").unlink(), "2025-05.html is missing"),
+        (lambda city: city.write("data/raw/late.csv", LATE), "detections", "late.csv is new"),
+        (lambda city: city.add_settings("[privacy]\nmin_devices = 20"), "exports", "16 -> 20"),
+        (lambda city: next(city.root.glob("data/warehouse/2025-05/od_tensor/*/*")).unlink(), "od_tensor", "damaged"),
+        (lambda city: (city.root / "data/reports/2025-05.html").unlink(), "report", "2025-05.html is missing"),
     ],
 )
-def test_the_ui_and_the_status_command_give_the_same_reason_and_change_nothing(tiny, change, reason):
+def test_the_ui_and_the_status_command_give_the_same_reason_and_change_nothing(tiny, change, asset, reason):
     def files():
         return {path: path.stat().st_mtime_ns for path in tiny.root.rglob("*")}
 
@@ -104,7 +106,8 @@ def test_the_ui_and_the_status_command_give_the_same_reason_and_change_nothing(t
     assert (finished.code, row["month"], row["state"]) == (1, "2025-05", "stale") and reason in row["reasons"][0]
     label, check = events[-2:]
     assert (check.check_name, label.partition, check.passed) == ("up_to_date", "2025-05", False)
-    assert row["reasons"][0] in check.description and row["reasons"][0] in label.metadata["out_of_date"].value
+    assert row["reasons"][0] in check.description and row["reasons"][0] in label.metadata["state"].value
+    assert dg.AssetKey(asset) in [event.asset_key for event in events]
     assert files() == before
 
 
@@ -116,9 +119,18 @@ def test_the_ui_is_told_once_and_told_again_when_the_change_is_undone(tiny):
     assert not deployment.tick("month_status").asset_events
     late.unlink()
     events = deployment.tick("month_status").asset_events
-    assert events[-1].passed and not any("out_of_date" in event.metadata for event in events)
+    assert events[-1].passed and {event.metadata["state"].value for event in events[:-1]} == {"Up to date."}
     assert {event.asset_key for event in events if isinstance(event, dg.AssetObservation)} == labelled
     assert tiny.cli("status").code == 0
+
+
+def test_more_new_files_than_a_tick_can_read_do_not_pass_for_up_to_date(tiny, monkeypatch):
+    monkeypatch.setattr("odpipeline.defs.status._MOST_FILES_READ", 0)
+    deployment = Deployment(tiny)
+    assert deployment.tick("month_status").asset_events[-1].passed
+    tiny.write("data/raw/late.csv", LATE)
+    (check,) = deployment.tick("month_status").asset_events
+    assert not check.passed and "unread" in check.description
 
 
 def test_a_tick_that_runs_out_of_time_goes_on_from_there(city, monkeypatch):

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 
 import dagster as dg
 import pytest
@@ -31,6 +32,14 @@ def test_the_checkout_is_a_workspace_whose_definitions_load_with_every_real_edge
     assert {key.path[0] for key in before_publishing} == {name for name in specs if not name.startswith("study_")}
 
 
+def test_the_groups_follow_one_another_so_that_the_graph_reads_from_left_to_right():
+    specs = {spec.key: spec for spec in odpipeline.defs.load(CHECKOUT).resolve_all_asset_specs()}
+    groups = TopologicalSorter()
+    for spec in specs.values():
+        groups.add(spec.group_name, *{specs[dep.asset_key].group_name for dep in spec.deps} - {spec.group_name})
+    assert next(groups.static_order()) == "movement"
+
+
 def test_a_plain_import_lists_the_api_and_reaches_load_without_importing_dagster():
     program = "import sys, odpipeline; print(dir(odpipeline), 'dagster' in sys.modules, odpipeline.defs.load.__name__)"
     printed = subprocess.check_output([sys.executable, "-c", program], text=True)
@@ -45,7 +54,7 @@ def test_last_month_ends_the_partitions(city):
 
 def test_metadata_checks_and_data_versions(tiny):
     rejected, entropy = tiny.sql("SELECT candidate, entropy FROM decision_record WHERE outcome ^@ 'rejected'")[-1]
-    result = Deployment(tiny).materialise("detections", "hdbscan_mask", f"epoch_{rejected}")
+    result = Deployment(tiny).materialise("detections", "hdbscan_mask", f"epoch_{rejected}", "published")
     assert result.success
     epoch = metadata(result, f"epoch_{rejected}")
     assert epoch["outcome"].startswith("rejected") and epoch["reason"].startswith("Rejected at stage")
@@ -61,7 +70,7 @@ def test_metadata_checks_and_data_versions(tiny):
     )
     checks = {check.check_name: check for check in result.get_asset_check_evaluations()}
     assert {"detections_schema", "rows_add_up", f"epoch_{rejected}_schema", "same_cells"} <= set(checks)
-    assert all(check.partition == "2025-05" for check in checks.values())
+    assert all(check.partition == "2025-05" for name, check in checks.items() if name != "up_to_date")
     assert f"{tiny.one('SELECT count(*) FROM hdbscan_mask'):,} rows" in checks["hdbscan_mask_schema"].description
     tags = result.asset_materializations_for_node("hdbscan_mask")[0].tags
     stored = "SELECT DISTINCT data_version, run_id FROM lineage WHERE asset = 'hdbscan_mask'"
@@ -89,6 +98,8 @@ def test_a_trial_is_labelled_and_leaves_the_month_and_its_automation_alone(tiny)
         assert "discovery.min_cluster_size = [150]" in metadata(result, asset)["trial"]
     assert metadata(result, "report")["open_report"].endswith("/trials/2025-05/reports/2025-05.html")
     assert "min_cluster_size" in deployment.instance.get_run_by_id(result.run_id).tags["odpipeline/trial"]
+    checks = {check.check_name: check.description for check in result.get_asset_check_evaluations()}
+    assert "trial" in checks["usual_excluded_share"] and "trial" not in checks["trips_add_up"]
     assert tiny.sql("FROM decision_record") == decisions
     assert deployment.tick("raw_files").skip_message == "No month needs a run."
     (tiny.root / "data/reports/2025-05.html").unlink()
@@ -107,11 +118,21 @@ def test_a_month_that_lacks_results_is_not_published(tiny):
     assert "exports must be materialised first" in cause(Deployment(tiny).materialise("published"))
 
 
-def test_an_unusual_month_warns_but_succeeds(city):
-    simulate(city.root, "tiny", months=2, detections=30_000)
-    city.compute("transitions")
-    for path in (city.root / "data/raw").glob("2025-06-[12]*.csv"):
-        path.unlink()
-    result = Deployment(city).materialise("sensors", "detections", "transitions", month="2025-06")
-    failed = {check.check_name: check.severity for check in result.get_asset_check_evaluations() if not check.passed}
-    assert result.success and failed["usual_volume"] == failed["no_silent_sensors"] == dg.AssetCheckSeverity.WARN
+def test_a_backfill_refreshes_a_later_months_checks_which_warn_but_succeed(city):
+    def volume(result):
+        assert result.success
+        return next(check for check in result.get_asset_check_evaluations() if check.check_name == "usual_volume")
+
+    simulate(city.root, "tiny", months=2)
+    city.add_settings('[enrichment]\ncandidates = ["hour"]')
+    for path in (city.root / "data/raw").glob("2025-06-*.csv"):
+        lines = path.read_text().splitlines(keepends=True)
+        path.write_text("".join(lines[: len(lines) // 3]))
+    city.compute("health", "2025-06")
+    deployment = Deployment(city)
+    assert volume(deployment.materialise("health", month="2025-06", keep_fresh=True)).passed
+    city.compute("health")
+    (request,) = (one for one in deployment.tick("raw_files").run_requests if one.partition_key == "2025-06")
+    assert dg.AssetKey("health") in request.asset_selection
+    check = volume(deployment.launch(request))
+    assert (check.passed, check.severity) == (False, dg.AssetCheckSeverity.WARN)

@@ -1,7 +1,9 @@
 """Other people's assets on ours."""
 
+import re
 import runpy
 import shutil
+from functools import partial
 
 import dagster as dg
 import polars as pl
@@ -11,6 +13,7 @@ from polars.testing import assert_frame_equal
 import odpipeline
 from odpipeline_tests.defs.driving import cause
 from odpipeline_tests.support import CHECKOUT, City
+from odpipeline_tests.test_manual import blocks
 
 
 def run(city, own, *ours, **options):
@@ -27,8 +30,9 @@ def test_an_asset_gets_the_rows_just_made_while_the_catalogue_has_the_earlier_on
 
     cells = tiny.one("SELECT count(*) FROM od_tensor")
     tiny.add_settings("[transitions]\nmax_minutes = 10")
-    seen = run(tiny, mine, "od_tensor", partition_key="2025-05").output_for_node("mine")
-    assert seen == (tiny.facts("od_tensor")["cells"], 6) and seen[0] < cells
+    seen = run(tiny, mine, "transitions", "od_tensor", partition_key="2025-05").output_for_node("mine")
+    assert seen == (tiny.facts("od_tensor")["cells"], 6)
+    assert seen[0] < cells == tiny.one("SELECT count(*) FROM od_tensor")
 
 
 def test_every_table_loads_as_the_catalogue_shows_it(tiny):
@@ -62,6 +66,35 @@ def test_rows_that_are_not_there_are_an_error_and_not_an_empty_frame(tiny, asset
     assert words in cause(run(tiny, mine, partition_key=month))
 
 
+def test_the_manuals_example_feeds_reads_follows_and_alerts(tiny, monkeypatch, capfd):
+    (code,) = (code for language, code in blocks(CHECKOUT / "docs/dagster.md") if language == "python")
+    monkeypatch.chdir(tiny.root)
+    example, instance = runpy.run_path(str(tiny.write("example.py", code))), dg.DagsterInstance.ephemeral()
+    run_assets = partial(
+        example["defs"].resolve_implicit_global_asset_job_def().execute_in_process,
+        asset_selection=list(map(dg.AssetKey, ["upload", "mine", "published", "transitions", "detections", "feed"])),
+        instance=instance,
+        raise_on_error=False,
+    )
+    result = run_assets(partition_key="2025-05")
+    order = [event.step_key for event in result.get_step_success_events()]
+    assert order.index("feed") < order.index("detections") < order.index("published") < order.index("upload")
+    assert result.output_for_node("mine") == (
+        tiny.one("SELECT sum(trips) FROM od_tensor"),
+        sum(tiny.dropped().values()),
+    )
+
+    alert_of(example, run_assets(partition_key="2025-06"), instance)
+    assert re.search("alert - 2025-06: .*2025-06 is empty", capfd.readouterr().err)
+
+
+def alert_of(example, failed, instance):
+    context = dg.build_run_status_sensor_context(
+        "alert", failed.get_run_failure_event(), instance, failed.dagster_run, partition_key="2025-06"
+    )
+    example["alert"](context.for_run_failure())
+
+
 def test_the_example_project(tmp_path):
     project = shutil.copytree(CHECKOUT / "examples/dagster_project", tmp_path / "project")
     example = runpy.run_path(str(project / "definitions.py"))
@@ -80,10 +113,7 @@ def test_the_example_project(tmp_path):
     failed = definitions.resolve_job_def("south_month").execute_in_process(
         partition_key="2025-06", instance=instance, raise_on_error=False
     )
-    context = dg.build_run_status_sensor_context(
-        "alert", failed.get_run_failure_event(), instance, failed.dagster_run, partition_key="2025-06"
-    )
-    example["alert"](context.for_run_failure())
+    alert_of(example, failed, instance)
     assert "2025-06 is empty" in (project / "alerts.log").read_text()
 
 
