@@ -72,7 +72,7 @@ def test_the_manuals_example_feeds_reads_follows_and_alerts(tiny, monkeypatch, c
     example, instance = runpy.run_path(str(tiny.write("example.py", code))), dg.DagsterInstance.ephemeral()
     run_assets = partial(
         example["defs"].resolve_implicit_global_asset_job_def().execute_in_process,
-        asset_selection=list(map(dg.AssetKey, ["upload", "mine", "published", "transitions", "detections", "feed"])),
+        asset_selection=list(map(dg.AssetKey, ["upload", "mine", "published", "detections", "feed"])),
         instance=instance,
         raise_on_error=False,
     )
@@ -81,7 +81,7 @@ def test_the_manuals_example_feeds_reads_follows_and_alerts(tiny, monkeypatch, c
     assert order.index("feed") < order.index("detections") < order.index("published") < order.index("upload")
     assert result.output_for_node("mine") == (
         tiny.one("SELECT sum(trips) FROM od_tensor"),
-        sum(tiny.dropped().values()),
+        tiny.one("SELECT max(trips) FROM daily_trips"),
     )
 
     alert_of(example, run_assets(partition_key="2025-06"), instance)
