@@ -14,7 +14,6 @@ import polars as pl
 from odpipeline.mobility import sightings
 from odpipeline.mobility.judged import Judged, lost_pairs
 from odpipeline.settings.movement import Transitions
-from odpipeline.sources.sensors import sensor_codes
 from odpipeline.spacetime.geography import EARTH_RADIUS_M, distance_m
 from odpipeline.spacetime.months import INSTANT
 
@@ -51,9 +50,9 @@ class MoveRules:
     max_minutes: float
 
     def moves(self, detections: pl.DataFrame) -> Moves:
-        """`detections` holds whole devices, sorted by device and time."""
+        """`detections` holds whole devices, sorted by device and time. Its `sensor` is an enum of the sensors."""
         device, time = detections["device"].to_numpy(), detections["seen_at"].dt.epoch().to_numpy()
-        sensor = sensor_codes(detections["sensor"], self.sensors["sensor"]).to_numpy().astype(np.int32)
+        sensor = detections["sensor"].to_physical().to_numpy().astype(np.int32)
         entry = detections["entry"].to_numpy() if detections["entry"].count() else None
         if entry is None:
             sightings.order_simultaneous(device, time, sensor)
@@ -95,8 +94,8 @@ class MoveRules:
         seconds = pl.Series(moves.seconds[row])
         transitions = {
             "device": moves.device[row],
-            "origin": self.sensors["place"].gather(moves.origin[row]),
-            "destination": self.sensors["place"].gather(moves.destination[row]),
+            "origin": self._places.gather(moves.origin[row]),
+            "destination": self._places.gather(moves.destination[row]),
             "departed_at": pl.Series(moves.departed[row]).cast(INSTANT),
             "arrived_at": pl.Series(moves.arrived[row]).cast(INSTANT),
             "duration_s": seconds if seconds.min() else seconds.replace(0, None),
@@ -112,8 +111,12 @@ class MoveRules:
         return self.sensors["lat"].to_numpy(), self.sensors["lon"].to_numpy()
 
     @cached_property
+    def _places(self) -> pl.Series:
+        return self.sensors["place"].cast(pl.Enum(self.sensors["place"].drop_nulls().unique().sort()))
+
+    @cached_property
     def _place_codes(self) -> np.ndarray:
-        return self.sensors["place"].rank("dense").fill_null(0).to_numpy()
+        return self._places.to_physical().fill_null(0).to_numpy()
 
     def _too_fast(self, moves: Moves) -> np.ndarray:
         """Too fast even from the edge of one sensor's range to the other's, with a scan window to spare."""

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from odpipeline.mobility import batches
+from odpipeline.mobility.coded import as_frame
 
 
 class _Part(NamedTuple):
@@ -113,16 +114,8 @@ class StagedRows:
         yield batch
 
     def _read(self, parts: list[_Part], columns: Sequence[str]) -> pl.DataFrame:
-        table = pa.concat_tables(part.read(["time", *columns]) for part in parts).unify_dictionaries()
-        rows = pl.DataFrame({name: _as_series(table[name].combine_chunks()) for name in table.column_names})
+        rows = as_frame(pa.concat_tables(part.read(["time", *columns]) for part in parts))
         files = np.repeat(np.array([part.file for part in parts], dtype=np.uint32), [part.rows for part in parts])
         inside = rows["time"].is_between(*self.window, closed="left")
         rows = rows.with_columns(file=files)
         return rows if inside.all() else rows.filter(inside)
-
-
-def _as_series(values: pa.Array) -> pl.Series:
-    if not pa.types.is_dictionary(values.type):
-        return pl.Series(values)
-    categories = pl.Series(values.dictionary, dtype=pl.String)
-    return categories.cast(pl.Enum(categories)).gather(pl.Series(values.indices).cast(pl.UInt32, strict=False))

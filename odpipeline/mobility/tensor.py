@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from odpipeline.mobility.batches import Bucketed, run_starts, sort_order, tick_of
-from odpipeline.sources.sensors import sensor_codes
 from odpipeline.spacetime.months import QUARTER_HOUR_US, Month
 from odpipeline.warehouse.tables.mobility import CUT_COLUMNS, DAY_CUTS
 
@@ -16,12 +15,12 @@ from odpipeline.warehouse.tables.mobility import CUT_COLUMNS, DAY_CUTS
 class Tensor:
     month: Month
     sensors: pl.Series
-    """Sorted."""
+    """Sorted, and an enum, as the ends of the rows are."""
     slot_minutes: int
 
     def keyed(self, rows: pl.DataFrame) -> Bucketed:
         """Replaces origin, destination and departed_at by a pair and a slot."""
-        origin, destination = (sensor_codes(rows[end], self.sensors).to_numpy() for end in ("origin", "destination"))
+        origin, destination = (rows[end].to_physical().to_numpy() for end in ("origin", "destination"))
         into_month = rows["departed_at"].dt.epoch().to_numpy() - int(self.month.start.timestamp()) * 1_000_000
         keyed = rows.drop("origin", "destination", "departed_at").with_columns(
             pair=pl.Series(origin.astype(np.int32) * len(self.sensors) + destination.astype(np.int32)),

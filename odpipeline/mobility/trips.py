@@ -7,7 +7,6 @@ import polars as pl
 
 from odpipeline.mobility.judged import Judged, lost_pairs
 from odpipeline.settings.movement import Transitions
-from odpipeline.sources.sensors import sensor_codes
 
 _ENDS = ("origin", "destination")
 
@@ -16,15 +15,15 @@ def has_direction(rules: Transitions) -> pl.Expr:
     return (pl.col("origin") != pl.col("destination")) | rules.keep_round_trips
 
 
-def trip_transitions(trips: pl.DataFrame, sensors: pl.Series, rules: Transitions, max_minutes: float) -> Judged:
-    """An end equal to the start comes from a coarse clock: the trip stays, with no duration."""
+def trip_transitions(trips: pl.DataFrame, rules: Transitions, max_minutes: float) -> Judged:
+    """The ends are enums. An end equal to the start comes from a coarse clock: the trip stays, with no duration."""
     seconds = (trips["arrived_at"].dt.epoch() - trips["departed_at"].dt.epoch()) / 1e6
     round_trip = trips.with_columns(round=~has_direction(rules))["round"].to_numpy()
     backwards = (seconds < 0).to_numpy() & ~round_trip
     too_long = (seconds > max_minutes * 60).to_numpy() & ~round_trip
     dropped = Counter(no_direction=int(np.count_nonzero(round_trip | backwards)), too_long=int(too_long.sum()))
     lost = {
-        cause: lost_pairs(*(sensor_codes(trips[end].filter(rows), sensors).to_numpy() for end in _ENDS))
+        cause: lost_pairs(*(trips[end].to_physical().to_numpy()[rows] for end in _ENDS))
         for cause, rows in (("backwards", backwards), ("too_long", too_long))
     }
     kept = trips.with_columns(duration_s=pl.when(seconds > 0).then(seconds)).filter(

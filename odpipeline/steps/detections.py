@@ -11,6 +11,7 @@ from odpipeline.engine.step import Check, Step
 from odpipeline.mobility import counts, detections, repeats
 from odpipeline.mobility.activity import Activity
 from odpipeline.mobility.batches import Bucketed, in_parallel
+from odpipeline.mobility.coded import as_enum
 from odpipeline.mobility.places import Places, Tally
 from odpipeline.mobility.staged import StagedRows
 from odpipeline.settings.model import Settings
@@ -62,13 +63,14 @@ def _detections(context: StepContext) -> None:
             sensors["sensor"], places.listings.with_columns(sensor=pl.when(pl.col("sensor").is_not_null()).then("id"))
         )
     screen = detections.Screen(month, places, staged.device_scrambler(month.start, month.end))
+    ids = as_enum(sensors["sensor"])
     taps = ["entry"] if context.settings.source.has_events else []
 
     def tidy(rows: pl.DataFrame) -> tuple[pl.DataFrame, int, np.ndarray]:
         distinct, repeated = detections.distinct_detections(rows, month)
         inside = distinct.select("code", pl.col("seen_at").dt.epoch()).filter(distinct["in_month"])
         seen = activity.at_sensors(place_codes[inside["code"].to_numpy()], inside["seen_at"].to_numpy())
-        return distinct.with_columns(sensor=sensors["sensor"].gather(distinct["code"])), repeated, seen
+        return distinct.with_columns(sensor=ids.gather(distinct["code"])), repeated, seen
 
     tally, totals, devices, kept = Tally(), np.zeros(()), 0, 0
     for rows, repeated, seen in in_parallel(
@@ -138,7 +140,7 @@ def _between_places(
 ) -> Iterator[pl.DataFrame]:
     """The distinct trips or counts that have both ends. Once all are written, it closes the month's accounts."""
     places = stored_places(context)
-    sensors, activity = places.sensors, Activity(context.month, places.sensors)
+    sensors, activity = as_enum(places.sensors), Activity(context.month, places.sensors)
 
     def place(rows: pl.DataFrame) -> tuple[Bucketed, Tally]:
         tally = Tally()

@@ -3,17 +3,15 @@
 import math
 from pathlib import Path
 
-import polars as pl
-
 from odpipeline.engine.context import StepContext
 from odpipeline.engine.step import Check, Step
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.mobility.batches import Bucketed, in_parallel
+from odpipeline.mobility.coded import as_enum, read_part
 from odpipeline.mobility.tensor import Tensor
 from odpipeline.mobility.trips import has_direction
 from odpipeline.settings.model import Settings
 from odpipeline.steps.shared.regrouping import regrouped
-from odpipeline.warehouse.parquet import scan_parquet
 from odpipeline.warehouse.tables import mobility as tables
 
 TRIPS_ADD_UP = Check("trips_add_up", "The cells' trips make up the month's transitions.")
@@ -49,7 +47,7 @@ def od_tensor_step(settings: Settings) -> Step:
 def _od_tensor(context: StepContext) -> None:
     settings, transitions = context.settings, context.upstream["transitions"]
     sensors = context.upstream["sensors"].read(tables.SENSORS)["sensor"]
-    tensor = Tensor(context.month, sensors, settings.tensor.slot_minutes)
+    tensor = Tensor(context.month, as_enum(sensors), settings.tensor.slot_minutes)
     expected = transitions.facts.get("trips", transitions.facts["rows"])
     has_devices = transitions.facts.get("has_devices", settings.source.kind == "detections")
     is_counts, weighted = settings.source.kind == "counts", False
@@ -58,18 +56,17 @@ def _od_tensor(context: StepContext) -> None:
         weighted = context.upstream["detections"].facts["weighted"] or expected >= 2**31
 
     def keyed(part: Path) -> Bucketed:
-        rows, ends = scan_parquet(part), ["origin", "destination"]
         if is_counts:
-            rows = rows.filter(has_direction(settings.transitions)).select(*ends, "trips", departed_at="period_start")
-        else:
-            rows = rows.select(*ends, "departed_at", "duration_s", *["device"] * has_devices)
-        return tensor.keyed(rows.collect())
+            rows = read_part(part, tables.COUNTS, sensors).filter(has_direction(settings.transitions))
+            return tensor.keyed(rows.rename({"period_start": "departed_at"}))
+        columns = ["origin", "destination", "departed_at", "duration_s", *["device"] * has_devices]
+        return tensor.keyed(read_part(part, tables.TRANSITIONS, sensors, columns))
 
     parts = context.upstream["detections"].paths(tables.COUNTS) if is_counts else transitions.paths(tables.TRANSITIONS)
     table, trips = tables.weighted(tables.OD_TENSOR) if weighted else tables.OD_TENSOR, 0.0
     for cells in in_parallel(tensor.cells, regrouped(context, in_parallel(keyed, parts))):
         context.write(table, cells.with_row_index("cell_id", offset=context.rows_written(table)))
-        trips += cells["trips"].cast(pl.Float64).sum()
+        trips += float(cells["trips"].to_numpy().sum(dtype=float))
     trips = round(trips, 3) if weighted else int(trips)
     adds_up = math.isclose(trips, expected, rel_tol=1e-10, abs_tol=0.01)
     context.check(TRIPS_ADD_UP, adds_up, f"{trips:,} trips in cells, of {expected:,}.")

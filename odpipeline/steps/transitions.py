@@ -12,14 +12,13 @@ from odpipeline.engine.step import Step
 from odpipeline.feedback.progress import Progress
 from odpipeline.mobility import fast_links, faulty_sensors
 from odpipeline.mobility.batches import in_parallel
+from odpipeline.mobility.coded import read_part
 from odpipeline.mobility.judged import Judged, lost_pairs
 from odpipeline.mobility.moves import MoveRules, Moves
 from odpipeline.mobility.trips import has_direction, trip_transitions
 from odpipeline.settings.model import Settings
 from odpipeline.steps.shared import accounting, lost_moves
 from odpipeline.steps.shared.stored_places import detectors
-from odpipeline.warehouse.parquet import scan_parquet
-from odpipeline.warehouse.table import Table
 from odpipeline.warehouse.tables import mobility as tables
 
 
@@ -73,14 +72,6 @@ class _Outcome:
         lost_moves.close_moves(self._context, came_in, kept, self.dropped, self.round_trips, list(faulty))
 
 
-def _part(path: Path, table: Table) -> pl.DataFrame:
-    """A part that an earlier release stored lacks the newer columns."""
-    rows = scan_parquet(path).collect()
-    return rows.with_columns(
-        pl.lit(None, dtype).alias(name) for name, dtype in table.schema.items() if name not in rows
-    )
-
-
 def _from_detections(context: StepContext) -> None:
     """A device with a move that is too fast waits until the whole month shows whether others travel as it does."""
     settings, sensors, outcome = context.settings, detectors(context), _Outcome(context)
@@ -88,7 +79,7 @@ def _from_detections(context: StepContext) -> None:
     parts = context.upstream["detections"].paths(tables.DETECTIONS)
 
     def first_look(part: Path) -> tuple[Judged, pl.DataFrame, np.ndarray]:
-        moves = rules.moves(_part(part, tables.DETECTIONS))
+        moves = rules.moves(read_part(part, tables.DETECTIONS, sensors["sensor"]))
         none = np.zeros_like(moves.too_fast)
         judged = rules.judge(moves, ~moves.of_devices_too_fast(), none, none)
         return judged, fast_links.fast_moves(moves), faulty_sensors.durations_at(moves, sensors.height)
@@ -107,7 +98,9 @@ def _from_detections(context: StepContext) -> None:
     at_fault = [suspect.code for suspect in misplaced]
 
     def second_look(part: Path) -> Judged:
-        rows = _part(part, tables.DETECTIONS).filter(pl.col("device").is_in(fast[part]["device"].unique().implode()))
+        rows = read_part(part, tables.DETECTIONS, sensors["sensor"]).filter(
+            pl.col("device").is_in(fast[part]["device"].unique().implode())
+        )
         return _judged_with_speed(rules, rules.moves(rows), links, at_fault)
 
     for judged in in_parallel(second_look, [part for part in parts if fast[part].height]):
@@ -141,7 +134,7 @@ def _from_trips(context: StepContext) -> None:
 
     def judge(part: Path) -> Judged:
         return trip_transitions(
-            _part(part, tables.TRIPS), sensors["sensor"], settings.transitions, settings.max_minutes
+            read_part(part, tables.TRIPS, sensors["sensor"]), settings.transitions, settings.max_minutes
         )
 
     for judged in in_parallel(judge, stored.paths(tables.TRIPS)):

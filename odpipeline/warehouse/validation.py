@@ -24,10 +24,20 @@ def validated(table: Table, rows: pl.DataFrame, tally: Counter[str] | None = Non
     # Importing Pandera takes a third of a second, which a run with nothing to do should not pay.
     from pandera.errors import SchemaError
 
+    # Text may stay an enum of sorted ids, which is far quicker to check and to write.
+    coded = tuple(
+        one.name
+        for one in rows
+        if isinstance(one.dtype, pl.Enum)
+        and table.schema.get(one.name) == pl.String
+        and one.dtype.categories.is_sorted()
+    )
     try:
-        typed = rows.select(table.schema.names()).cast(table.schema)
+        typed = rows.select(table.schema.names()).cast(
+            {name: table.schema[name] for name in table.schema if name not in coded}
+        )
         if typed.height:
-            pandera_schema(table).validate(typed)
+            pandera_schema(table, coded).validate(typed)
     except (SchemaError, pl.exceptions.ColumnNotFoundError, pl.exceptions.InvalidOperationError) as error:
         raise CheckFailedError(
             table.schema_check, f"The table {table.name} does not meet its schema, so it was not written: {error}"
@@ -38,7 +48,7 @@ def validated(table: Table, rows: pl.DataFrame, tally: Counter[str] | None = Non
 
 
 @cache
-def pandera_schema(table: Table) -> DataFrameSchema:
+def pandera_schema(table: Table, coded: tuple[str, ...] = ()) -> DataFrameSchema:
     import pandera.polars as pa
 
     columns = {}
@@ -48,5 +58,7 @@ def pandera_schema(table: Table) -> DataFrameSchema:
             checks.append(pa.Check.ge(column.at_least))
         if column.at_most is not None:
             checks.append(pa.Check.le(column.at_most))
-        columns[column.name] = pa.Column(column.dtype, checks, nullable=column.nullable)
+        columns[column.name] = pa.Column(
+            None if column.name in coded else column.dtype, checks, nullable=column.nullable
+        )
     return pa.DataFrameSchema(columns, unique=list(table.unique) or None, strict=True, name=table.name)

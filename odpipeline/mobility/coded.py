@@ -1,0 +1,37 @@
+"""Reads Parquet with ids as enums, so that a long name is handled once and not in every row."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from odpipeline.warehouse.table import Table
+
+
+def as_enum(sensors: pl.Series) -> pl.Series:
+    """The sorted ids as an enum whose codes are their positions."""
+    return sensors.cast(pl.Enum(sensors))
+
+
+def read_part(path: Path, table: Table, sensors: pl.Series, columns: Sequence[str] = ()) -> pl.DataFrame:
+    """One stored file of a table whose only text is the ids of `sensors`."""
+    ids = [name for name, dtype in table.schema.items() if dtype == pl.String]
+    with pq.ParquetFile(path, read_dictionary=ids) as file:
+        rows = as_frame(file.read(columns or None, use_threads=False), pl.Enum(sensors))
+    others = table.with_every_column(rows.lazy().drop(ids)).drop(ids).collect()
+    return rows.select(ids).hstack(others).select(columns or pl.all())
+
+
+def as_frame(table: pa.Table, ids: pl.Enum | None = None) -> pl.DataFrame:
+    """Dictionaries become enums: `ids`, or else one of their own values."""
+    table = table.unify_dictionaries()
+    return pl.DataFrame({name: _as_series(table[name].combine_chunks(), ids) for name in table.column_names})
+
+
+def _as_series(values: pa.Array, ids: pl.Enum | None) -> pl.Series:
+    if not pa.types.is_dictionary(values.type):
+        return pl.Series(values)
+    categories = pl.Series(values.dictionary, dtype=pl.String)
+    return categories.cast(ids or pl.Enum(categories)).gather(pl.Series(values.indices.view(pa.uint32())))
