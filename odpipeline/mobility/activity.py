@@ -1,5 +1,7 @@
 """How busy each sensor was on each day, and on which days it was silent."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
@@ -16,15 +18,13 @@ class Activity:
         self._days = dates.unique().sort()
         self._day_of_quarter = dates.dt.day().to_numpy().astype(np.int32) - 1
 
-    def at_sensors(self, codes: np.ndarray, time_us: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-        """Totals by sensor and day. Those of several batches add up."""
-        days = self._day_of_quarter[(time_us - self._start_us) // QUARTER_HOUR_US]
-        cells = codes.astype(np.int64) * len(self._days) + days
-        return np.bincount(cells, weights, minlength=len(self._sensors) * len(self._days))
-
-    def at_both_ends(self, pair: np.ndarray, time_us: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-        origin, destination = np.divmod(pair, len(self._sensors))
-        return self.at_sensors(origin, time_us, weights) + self.at_sensors(destination, time_us, weights)
+    def at_sensors(
+        self, ends: Sequence[np.ndarray], time_us: np.ndarray, weights: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Totals by sensor and day, over the codes of each of the rows' `ends`. Those of several batches add up."""
+        days = self._day_of_quarter.take((time_us - self._start_us) // QUARTER_HOUR_US)
+        size = len(self._sensors) * len(self._days)
+        return np.sum([np.bincount(codes * np.intp(len(self._days)) + days, weights, size) for codes in ends], axis=0)
 
     def sensor_days(self, totals: np.ndarray) -> pl.DataFrame:
         rows = pl.col("rows")

@@ -45,39 +45,40 @@ def tick_of(microseconds: np.ndarray, ticks: Iterable[int] = (1_000_000, 1000)) 
 def sort_order(*keys: np.ndarray) -> np.ndarray:
     """The stable order of rows by integer keys, the first key deciding first.
 
-    NumPy sorts plain 64-bit words many times faster than it sorts by keys. So the keys' bits are packed into words
-    above each row's position, and sorted a word at a time from the least significant.
+    NumPy sorts plain 64-bit words many times faster than it sorts by keys. So as many of the keys' bits as fit are
+    packed into a word above each row's position. Only the rows that tie on those are sorted by the rest.
     """
-    positions = np.arange(len(keys[0]), dtype=np.uint64)
-    position_bits = len(positions).bit_length()
-    order = None
-    for word in _packed(keys, 64 - position_bits) if len(positions) else ():
-        word = word if order is None else word.take(order)
-        word <<= position_bits
-        word |= positions
-        word.sort()
-        word &= (1 << position_bits) - 1
-        order = word.view(np.int64) if order is None else order.take(word.view(np.int64))
-    return positions.view(np.int64) if order is None else order
+    if not len(keys[0]):
+        return np.empty(0, dtype=np.int64)
+    word = np.arange(len(keys[0]), dtype=np.uint64)
+    position_bits = len(word).bit_length()
+    room, rest = 64 - position_bits, []
+    for key in keys:
+        if not room:
+            rest.append(key)
+        elif bits := (int(key.max()) - int(least := key.min())).bit_length():
+            part = np.subtract(key, least, dtype=np.uint64, casting="unsafe")
+            if bits > room:
+                rest.append(part & (1 << bits - room) - 1)
+                part >>= bits - room
+            room = max(room - bits, 0)
+            part <<= position_bits + room
+            word |= part
+    word.sort()
+    if rest:
+        opens = run_starts(word >> position_bits)
+        tied = np.flatnonzero(~(opens & np.append(opens[1:], True)))
+    word &= (1 << position_bits) - 1
+    order = word.view(np.int64)
+    if rest:
+        rows = order[tied]
+        order[tied] = rows[sort_order(np.cumsum(opens[tied]), *(key[rows] for key in rest))]
+    return order
 
 
-def _packed(keys: tuple[np.ndarray, ...], word_bits: int) -> Iterator[np.ndarray]:
-    """Words whose lowest `word_bits` hold the keys. Higher bits are left over, and are shifted out by the caller."""
-    word, used = None, 0
-    for key in reversed(keys):
-        rest = np.subtract(key, key.min(), dtype=np.uint64, casting="unsafe")
-        bits = int(rest.max()).bit_length()
-        while bits:
-            word = rest if word is None else word | rest << used
-            taken = min(bits, word_bits - used)
-            bits, used = bits - taken, used + taken
-            if bits:
-                rest = rest >> taken
-            if used == word_bits:
-                yield word
-                word, used = None, 0
-    if word is not None:
-        yield word
+def taken(rows: pl.DataFrame, order: np.ndarray) -> pl.DataFrame:
+    """`rows[order]`, without the time that polars spends on looking for negative positions."""
+    return rows[pl.Series(order.astype(np.uint32))]
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ class Bucketed:
         """`buckets` are below BUCKETS."""
         in_order = (buckets[1:] >= buckets[:-1]).all()
         sizes = np.bincount(buckets, minlength=BUCKETS).astype(np.int32)
-        return cls(rows if in_order else rows[sort_order(buckets)], sizes)
+        return cls(rows if in_order else taken(rows, sort_order(buckets)), sizes)
 
     @classmethod
     def by_pair(cls, rows: pl.DataFrame, sensors: int) -> Bucketed:

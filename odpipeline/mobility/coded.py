@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,6 +14,17 @@ from odpipeline.warehouse.table import Table
 def as_enum(sensors: pl.Series) -> pl.Series:
     """The sorted ids as an enum whose codes are their positions."""
     return sensors.cast(pl.Enum(sensors))
+
+
+def ends_of(pair: np.ndarray, sensors: int) -> tuple[np.ndarray, np.ndarray]:
+    """The codes of the origins and destinations. A pair is origin * sensors + destination."""
+    origin = pair // sensors
+    return origin, pair - origin * sensors
+
+
+def ids_of(codes: np.ndarray, sensors: pl.Series) -> pl.Series:
+    """`sensors` is an enum."""
+    return sensors.gather(pl.Series(codes.astype(np.uint32)))
 
 
 def read_part(path: Path, table: Table, sensors: pl.Series, columns: Sequence[str] = ()) -> pl.DataFrame:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from odpipeline.mobility.batches import Bucketed, run_starts, sort_order, tick_of
+from odpipeline.mobility.batches import Bucketed, run_starts, sort_order, taken, tick_of
 from odpipeline.mobility.places import UNKNOWN, Places, Tally
 from odpipeline.mobility.staged import StagedRows
 from odpipeline.sources.parsing import device_hashes, looks_like_address
@@ -50,19 +50,28 @@ class DistinctDetections(NamedTuple):
 def distinct_detections(rows: pl.DataFrame, month: Month) -> DistinctDetections:
     """`rows` holds whole devices. At one instant, a tap out comes before a tap in."""
     time = rows["time"].dt.epoch().to_numpy()
+    rows = rows.with_columns(device=_ranks(rows["device"]))
     taps = ["entry"] if "entry" in rows else []
     entries = [rows[name].to_numpy().view(np.uint8) for name in taps]
-    rows = rows[sort_order(rows["device"].to_numpy(), time // tick_of(time), *entries, rows["code"].to_numpy())]
+    rows = taken(rows, sort_order(rows["device"].to_numpy(), time // tick_of(time), *entries, rows["code"].to_numpy()))
     is_new = run_starts(*(column.to_physical().to_numpy() for column in rows))
     rows = rows.with_columns(in_month=pl.col("time").is_between(month.start, month.end, closed="left"))
     distinct = rows.filter(is_new).select(
         "code",
         "in_month",
-        device=pl.col("device").rle_id().cast(pl.Int64),
+        device=pl.col("device").cast(pl.Int64),
         seen_at="time",
         entry=taps[0] if taps else None,
     )
     return DistinctDetections(distinct, int(np.count_nonzero(rows["in_month"].to_numpy() & ~is_new)))
+
+
+def _ranks(hashes: pl.Series) -> np.ndarray:
+    """Each hash's position among the distinct ones, in order. It has far fewer bits to sort by."""
+    coded = hashes.to_arrow().dictionary_encode()
+    ranks = np.empty(len(coded.dictionary), dtype=np.uint32)
+    ranks[np.argsort(coded.dictionary.to_numpy())] = np.arange(len(ranks))
+    return ranks.take(coded.indices.to_numpy())
 
 
 def ids_safe_to_name(staged: StagedRows, tally: Tally) -> list[str]:

@@ -33,7 +33,7 @@ def where_losses_gather(lost: pl.DataFrame, moves_at: np.ndarray) -> list[Suspec
     suspects: list[Suspect] = []
     others = moves_at > 0
     while moves.sum() >= _LEAST_MOVES_LOST and len(suspects) < _MOST_NAMED:
-        lost_at = sum(np.bincount(end, moves, len(moves_at)) for end in (origin, destination))
+        lost_at = np.bincount(origin, moves, len(moves_at)) + np.bincount(destination, moves, len(moves_at))
         shares = lost_at / np.maximum(moves_at, 1)
         worst = int(np.argmax(np.where(lost_at >= _LEAST_MOVES_LOST, shares, 0)))
         others[worst] = False

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from odpipeline.mobility import sightings
+from odpipeline.mobility.coded import ids_of
 from odpipeline.mobility.judged import Judged, lost_pairs
 from odpipeline.settings.movement import Transitions
 from odpipeline.spacetime.geography import EARTH_RADIUS_M, distance_m
@@ -94,8 +95,8 @@ class MoveRules:
         seconds = pl.Series(moves.seconds[row])
         transitions = {
             "device": moves.device[row],
-            "origin": self._places.gather(moves.origin[row]),
-            "destination": self._places.gather(moves.destination[row]),
+            "origin": ids_of(moves.origin[row], self._places),
+            "destination": ids_of(moves.destination[row], self._places),
             "departed_at": pl.Series(moves.departed[row]).cast(INSTANT),
             "arrived_at": pl.Series(moves.arrived[row]).cast(INSTANT),
             "duration_s": seconds if seconds.min() else seconds.replace(0, None),

@@ -67,14 +67,13 @@ class Places:
 
     def of_ids(self, ids: pl.Series) -> np.ndarray:
         """`ids` is an enum."""
-        written = ids.unique().drop_nulls()
+        written = ids.dtype.categories  # type: ignore[attr-defined]
         refuse_too_many_sensors(len(written), f"In the source's {ids.name} column")
         known, known_codes = self._by_id
-        rows = sensor_codes(resolved(written.cast(pl.String), known), known).cast(pl.Int32).fill_null(len(known))
-        numbers = ids.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-        codes = np.full(numbers.max(initial=0) + 2, NO_STATION, dtype=np.int32)
-        codes[written.to_physical().to_numpy()] = np.append(known_codes, UNKNOWN)[rows.to_numpy()]
-        return codes.take(numbers)
+        rows = sensor_codes(resolved(written, known), known).cast(pl.Int32).fill_null(len(known))
+        codes = np.append(np.append(known_codes, UNKNOWN)[rows.to_numpy()], NO_STATION).astype(np.int32)
+        numbers = ids.to_physical()
+        return codes.take((numbers.cast(pl.Int32).fill_null(-1) if numbers.has_nulls() else numbers).to_numpy())
 
     def _of_end(self, rows: pl.DataFrame, end: str) -> np.ndarray:
         if self.zones is None or f"{end}_lat" not in rows:

@@ -47,21 +47,22 @@ def index_polygons(shapes: np.ndarray) -> PolygonIndex:
     per_degree = np.array([_COLUMNS, _ROWS]) / np.maximum(high - low, 1e-6)
     grid = np.array([low[0], per_degree[0], low[1], per_degree[1]])
 
-    edge, row = _spread(_steps(y0, *grid[2:], _ROWS), _steps(y1, *grid[2:], _ROWS))
+    edge, row = _spread(_steps(y0, grid[2:], _ROWS), _steps(y1, grid[2:], _ROWS))
     order = sort_order(row, rank[edge])
     edge, row = edge[order], row[order]
     starts = np.flatnonzero(run_starts(row, rank[edge]))
     west, east = (limit.reduceat(limit(x0, x1)[edge], starts) for limit in (np.minimum, np.maximum))
     strips = np.column_stack([starts, np.append(starts[1:], len(edge)), by_area[rank[edge[starts]]]]).astype(np.int32)
 
-    strip, column = _spread(_steps(west, *grid[:2], _COLUMNS), _steps(east, *grid[:2], _COLUMNS))
+    strip, column = _spread(_steps(west, grid[:2], _COLUMNS), _steps(east, grid[:2], _COLUMNS))
     cell = row[starts][strip] * _COLUMNS + column
     cell_starts = np.append(0, np.cumsum(np.bincount(cell, minlength=_ROWS * _COLUMNS))).astype(np.int32)
     edges = np.column_stack([y0, y1, x0, (x1 - x0) / (y1 - y0)])[edge]
     return PolygonIndex(grid, cell_starts, strips[strip[sort_order(cell)]], edges)
 
 
-def _steps(degrees: np.ndarray, origin: float, per_degree: float, steps: int) -> np.ndarray:
+def _steps(degrees: np.ndarray, axis: np.ndarray, steps: int) -> np.ndarray:
+    origin, per_degree = axis
     return np.clip((degrees - origin) * per_degree, 0, steps - 1).astype(np.int64)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from odpipeline.mobility.batches import run_starts, sort_order, tick_of
+from odpipeline.mobility.batches import run_starts, sort_order, taken, tick_of
 
 _MINUTE_US = 60_000_000
 _CLOCK_TICKS = (60 * _MINUTE_US, 15 * _MINUTE_US, 5 * _MINUTE_US, _MINUTE_US, 1_000_000, 1000)
@@ -43,39 +43,45 @@ def distinct_trips(rows: pl.DataFrame) -> Distinct:
 def _by_clock(rows: pl.DataFrame) -> list[tuple[int, pl.DataFrame]]:
     """The rows by the tick of their file's clock in microseconds, finest first."""
     files = rows["file"].to_numpy()
-    order = sort_order(files)
+    order = sort_order(files) if files.min() < files.max() else slice(None)
     starts = np.flatnonzero(run_starts(files[order]))
-    times = np.column_stack([rows["time"].to_numpy()[order], rows["end"].to_numpy()[order]])
+    start, end = (np.split(rows[name].to_numpy()[order], starts[1:]) for name in ("time", "end"))
     ticks = np.zeros(files.max() + 1, dtype=np.int64)
-    for file, own in zip(files[order[starts]], np.split(times, starts[1:]), strict=True):
-        ticks[file] = tick_of(own, _CLOCK_TICKS[0 if len(own) >= _TRIPS_TO_SHOW_A_COARSE_CLOCK else 3 :])
+    for file, *times in zip(files[order][starts], start, end, strict=True):
+        possible = _CLOCK_TICKS[0 if len(times[0]) >= _TRIPS_TO_SHOW_A_COARSE_CLOCK else 3 :]
+        ticks[file] = min(tick_of(own, possible) for own in times)
     distinct = np.unique(ticks[ticks > 0]).tolist()
     return [(tick, rows.filter(ticks[files] == tick) if len(distinct) > 1 else rows) for tick in distinct]
 
 
 def _without_exact_repeats(rows: pl.DataFrame, tick: int) -> tuple[pl.DataFrame, Counter[str]]:
     def keys() -> list[np.ndarray]:
-        start, end = rows["time"].to_numpy(), rows["end"].to_numpy()
         device = [rows["device"].fill_null(-1).to_numpy()] if "device" in rows else []
-        return [rows["pair"].to_numpy(), start // tick, (end - start) // tick, *device]
+        return [*(rows[name].to_numpy() for name in ("pair", "time", "end")), *device]
 
-    rows = rows[sort_order(*keys())]
+    pair, start, end, *device = keys()
+    rows = taken(rows, sort_order(pair, start // tick, end // tick, *device))
     pair, start, *_ = in_order = keys()
     opens_trip = run_starts(*in_order)
-    if opens_trip.all():
+    alike = np.flatnonzero(~(opens_trip & np.append(opens_trip[1:], True)))
+    if not len(alike):
         return rows, Counter()
-    trips, in_a_file = np.flatnonzero(opens_trip), np.flatnonzero(opens_trip | run_starts(rows["file"].to_numpy()))
-    twins = np.maximum.reduceat(np.diff(in_a_file, append=rows.height), np.flatnonzero(opens_trip[in_a_file]))
+    near_twins = opens_trip[1:] & (pair[1:] == pair[:-1]) & (np.diff(start) <= tick)
+    opens_trip, files = opens_trip[alike], rows["file"].to_numpy()[alike]
+    trips, in_a_file = np.flatnonzero(opens_trip), np.flatnonzero(opens_trip | run_starts(files))
+    twins = np.maximum.reduceat(np.diff(in_a_file, append=len(alike)), np.flatnonzero(opens_trip[in_a_file]))
     trip = np.cumsum(opens_trip) - 1
-    repeats = np.arange(rows.height) - trips[trip] >= twins[trip]
+    repeats = alike[np.arange(len(alike)) - trips[trip] >= twins[trip]]
     figures = Counter(
-        repeated=int(np.count_nonzero(repeats)),
+        repeated=len(repeats),
         twins=int(twins.sum()) - len(twins),
         trips_with_twins=int(np.count_nonzero(twins > 1)),
-        near_twins=int(np.count_nonzero((np.diff(pair[trips]) == 0) & (np.diff(start[trips]) <= 1))),
+        near_twins=int(np.count_nonzero(near_twins)),
     )
     figures["twins_on_coarse_clocks"] = figures["twins"] if tick >= _MINUTE_US else 0
-    return rows.filter(~repeats), figures
+    kept = np.ones(rows.height, dtype=bool)
+    kept[repeats] = False
+    return rows.filter(kept), figures
 
 
 def _copies(coarse: pl.DataFrame, fine: pl.DataFrame, tick: int, shift: int) -> np.ndarray:
@@ -103,7 +109,7 @@ def distinct_counts(rows: pl.DataFrame) -> Distinct:
     """
     rows = rows.with_columns(pl.col("time").dt.epoch())
     time = rows["time"].to_numpy()
-    rows = rows[sort_order(rows["pair"].to_numpy(), time // tick_of(time, _CLOCK_TICKS))]
+    rows = taken(rows, sort_order(rows["pair"].to_numpy(), time // tick_of(time, _CLOCK_TICKS)))
     opens_cell = run_starts(rows["pair"].to_numpy(), rows["time"].to_numpy())
     opens_entry = opens_cell | run_starts(rows["file"].to_numpy())
     if (opens_cell == opens_entry).all():

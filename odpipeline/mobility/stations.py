@@ -60,7 +60,11 @@ def _listed(rows: pl.DataFrame, end: str) -> pl.DataFrame:
         usable = on_earth(pl.col(f"{end}_lat"), pl.col(f"{end}_lon"))
         rows = rows.with_columns(**{axis: pl.when(usable).then(f"{end}_{axis}") for axis in ("lat", "lon")})
         placed = {"lat": pl.median("lat"), "lon": pl.median("lon"), "placed": pl.count("lat")}
-    found = rows.group_by(**keys).agg(first=pl.min("time"), rows=pl.len(), **placed).drop_nulls("id")
+    found = (
+        rows.group_by(pl.col(theirs).alias(ours) for ours, theirs in keys.items())
+        .agg(first=pl.min("time"), rows=pl.len(), **placed)
+        .drop_nulls("id")
+    )
     name = pl.col("name").cast(pl.String) if "name" in keys else pl.lit(None, pl.String).alias("name")
     return found.select(
         pl.col("id").cast(pl.String), name, "first", "lat", "lon", pl.col("rows", "placed").cast(pl.Int64)
@@ -92,7 +96,8 @@ class Register:
         found = []
         for row in listings.select("id", "name", "lat", "lon").iter_rows():
             listing = Listing(*row)
-            found.append(Listing(*row, *self._station_of(listing)))
+            sensor, reason = self._station_of(listing)
+            found.append(replace(listing, sensor=sensor, reason=reason))
             self.remember(found[-1:])
         columns = {name: [getattr(listing, name) for listing in found] for name in ("sensor", "reason")}
         return listings.hstack(pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String)))

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from odpipeline.mobility.batches import Bucketed, run_starts, sort_order, tick_of
+from odpipeline.mobility.batches import Bucketed, run_starts, sort_order, taken, tick_of
+from odpipeline.mobility.coded import ends_of, ids_of
 from odpipeline.spacetime.months import QUARTER_HOUR_US, Month
 from odpipeline.warehouse.tables.mobility import CUT_COLUMNS, DAY_CUTS
 
@@ -33,22 +34,24 @@ class Tensor:
         pair, slot = rows["pair"].to_numpy(), rows["slot"].to_numpy()
         durations = _sortable(rows["duration_s"]) if "duration_s" in rows else []
         order = sort_order(pair, slot, *durations)
-        opens_cell = run_starts(pair[order], slot[order])
+        rows = taken(rows, order)
+        pair, slot = rows["pair"].to_numpy(), rows["slot"].to_numpy()
+        opens_cell = run_starts(pair, slot)
         first = np.flatnonzero(opens_cell)
-        pair, slot = pair[order[first]], slot[order[first]]
+        pair, slot = pair.take(first), slot.take(first)
         if "trips" in rows:
-            trips = np.add.reduceat(rows["trips"].to_numpy()[order], first)
+            trips = np.add.reduceat(rows["trips"].to_numpy(), first)
         else:
             trips = np.diff(first, append=len(order)).astype(np.int32)
-        origin, destination = np.divmod(pair, len(self.sensors))
+        origin, destination = ends_of(pair, len(self.sensors))
         return pl.DataFrame(
             {
-                "origin": self.sensors.gather(origin),
-                "destination": self.sensors.gather(destination),
+                "origin": ids_of(origin, self.sensors),
+                "destination": ids_of(destination, self.sensors),
                 "slot_start": self._slots["slot_start"].gather(slot),
                 "trips": trips,
-                "devices": _distinct_devices(rows["device"].gather(order), opens_cell) if "device" in rows else trips,
-                "duration_s": _medians(rows["duration_s"].gather(order), first) if durations else None,
+                "devices": _distinct_devices(rows["device"], opens_cell) if "device" in rows else trips,
+                "duration_s": _medians(rows["duration_s"], first) if durations else None,
             }
             | self._day_cuts(pair, slot, trips)
         )

@@ -11,7 +11,7 @@ from odpipeline.engine.step import Check, Step
 from odpipeline.mobility import counts, detections, repeats
 from odpipeline.mobility.activity import Activity
 from odpipeline.mobility.batches import Bucketed, in_parallel
-from odpipeline.mobility.coded import as_enum
+from odpipeline.mobility.coded import as_enum, ends_of, ids_of
 from odpipeline.mobility.places import Places, Tally
 from odpipeline.mobility.staged import StagedRows
 from odpipeline.settings.model import Settings
@@ -69,7 +69,7 @@ def _detections(context: StepContext) -> None:
     def tidy(rows: pl.DataFrame) -> tuple[pl.DataFrame, int, np.ndarray]:
         distinct, repeated = detections.distinct_detections(rows, month)
         inside = distinct.select("code", pl.col("seen_at").dt.epoch()).filter(distinct["in_month"])
-        seen = activity.at_sensors(place_codes[inside["code"].to_numpy()], inside["seen_at"].to_numpy())
+        seen = activity.at_sensors([place_codes.take(inside["code"].to_numpy())], inside["seen_at"].to_numpy())
         return distinct.with_columns(sensor=ids.gather(distinct["code"])), repeated, seen
 
     tally, totals, devices, kept = Tally(), np.zeros(()), 0, 0
@@ -149,8 +149,9 @@ def _between_places(
     def tidy(rows: pl.DataFrame) -> tuple[pl.DataFrame, Counter[str], np.ndarray]:
         rows, found = without_repeats(rows)
         pair, weights = rows["pair"].to_numpy(), rows["count"].to_numpy() if "count" in rows else None
-        origin, destination = map(sensors.gather, np.divmod(pair, len(sensors)))
-        seen = activity.at_both_ends(pair, rows["time"].to_numpy(), weights)
+        ends = ends_of(pair, len(sensors))
+        origin, destination = (ids_of(codes, sensors) for codes in ends)
+        seen = activity.at_sensors(ends, rows["time"].to_numpy(), weights)
         return rows.with_columns(origin=origin, destination=destination), found, seen
 
     tally, totals = Tally(), np.zeros(())
