@@ -1,5 +1,6 @@
 """Writes a first odpipeline.toml, tries it on the raw files, and says what is in doubt."""
 
+import glob
 import json
 import os
 import re
@@ -103,7 +104,7 @@ def write_settings(
 
 def _sample_file(root: Path, sample: str) -> Found:
     found = (
-        find_files(root, sample if is_url(sample) else os.path.normpath(root / sample))
+        find_files(root, glob.escape(sample) if is_url(sample) else os.path.normpath(root / sample))
         if is_url(sample) or (root / sample).is_file()
         else []
     )

@@ -103,8 +103,8 @@ def test_rows_that_no_month_takes_are_reported(raw):
     strays = ["2025-05-13"] * 300 + ["2025-08-02", "2009-01-01", "2088-01-01"]
     raw.given({"a.csv": seen(*strays), "b.csv": days("2025-03-{:02}"), "c.csv": seen("2025-06-09")})
     assert raw.months() == ["2025-05", "2025-06"]
-    assert "12 rows of 2025-03, as in data/raw/b.csv, are before first_month" in raw.notices()
-    assert "3 rows of 2009-01, 2025-08, 2088-01, as in data/raw/a.csv, are strays" in raw.notices()
+    assert "12 rows of 2025-03, as in data/raw/b.csv. Such rows are before first_month" in raw.notices()
+    assert "3 rows of 2009-01, 2025-08, 2088-01, as in data/raw/a.csv. Such rows are strays" in raw.notices()
     raw.city.edit("odpipeline.toml", "[source]", 'last_month = "2025-05"\n[source]')
     assert raw.months() == ["2025-05"] and "are after last_month" in raw.notices()
 

@@ -120,6 +120,23 @@ def test_mongodbs_wrapped_values_beside_plain_ones(raw):
     assert raw.given({"a.jsonl": lines}).rows("time") == [("05-13 10:00:00",)] * 3
 
 
+@pytest.mark.parametrize(
+    "layout",
+    [
+        '{"data":[@\n,@\n]}',
+        '{"data":[\n@,\n@\n]}',
+        "[@\n,@]",
+        "[\n@,\n@\n]\n",
+        "@\r@\r",
+        '{"id":\n@\n@',
+        '@\n@\n{"id":',
+    ],
+)
+def test_a_document_is_told_from_json_lines(raw, layout):
+    entity = json.dumps({"id": "s", "anonymizedId": "d", "date": 1747130400})
+    assert raw.given({"a.json": layout.replace("@", entity)}, 'preset = "fiware"').rows("sensor") == [("s",)] * 2
+
+
 def test_orion_ld_wraps_its_notifications(city):
     entity = {"id": "gate", "anonymizedId": {"type": "Property", "value": "a", "observedAt": OWN}}
     wrapped = {"metadata": {"Content-Type": "application/json"}, "body": {"type": "Notification", "data": [entity] * 2}}

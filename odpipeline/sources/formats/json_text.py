@@ -1,5 +1,6 @@
 """Splits a JSON file into messages, and takes values out of a column of JSON texts."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -13,6 +14,7 @@ from odpipeline.sources.opening import Opened, UnreadableFileError, blocks, enco
 
 MAX_DOCUMENT_BYTES = 256_000_000
 _SAMPLE_BYTES = 2_000_000
+_LINES_LOOKED_AT = 50
 
 
 def read_messages(table: Opened, encoding: str) -> Iterator[pl.DataFrame]:
@@ -38,11 +40,20 @@ def read_messages(table: Opened, encoding: str) -> Iterator[pl.DataFrame]:
 
 
 def _is_one_document(start: bytes) -> bool:
-    """JSON Lines has a whole object or array on each line; a document is spread out, or is one long line."""
-    first, _, rest = start.partition(b"\n")
-    if first.rstrip().endswith((b"}", b"]")) and rest.lstrip().startswith((b"{", b"[")):
+    """A document is one long line, or is spread over many. JSON Lines may start with a broken line."""
+    first, *others = [line for line in map(bytes.strip, start.splitlines()[:_LINES_LOOKED_AT]) if line] or [b""]
+    if not first.startswith((b"{", b"[")):
         return False
-    return first.startswith(b"[") or (first.startswith(b"{") and rest.lstrip()[:1] in (b'"', b""))
+    look_whole = sum(line.startswith((b"{", b"[")) and line.endswith((b"}", b"]")) for line in others)
+    return not others or not (2 * look_whole > len(others) or _is_json(first))
+
+
+def _is_json(text: bytes) -> bool:
+    try:
+        json.loads(text)
+    except ValueError, RecursionError:
+        return False
+    return True
 
 
 def values_at(texts: pl.Series, paths: Sequence[str]) -> tuple[dict[str, pl.Series], pl.Series]:
