@@ -148,6 +148,8 @@ def _is_clock_alone(values: pl.Series) -> bool:
 
 def _iso(text: pl.Series) -> pl.Series | None:
     """The values as times if all are ISO 8601 of one kind, which Arrow reads fastest."""
+    if text.head(1).str.ends_with(" UTC").any():
+        text = text.str.replace(" UTC", "Z", literal=True)  # as BigQuery exports them
     for kind in (pa.timestamp("us", "UTC"), pa.timestamp("us")):
         with suppress(pa.ArrowInvalid):
             text.head(1).to_arrow().cast(kind)
