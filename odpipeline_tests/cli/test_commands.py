@@ -1,7 +1,5 @@
 import json
 
-import pytest
-
 from odpipeline.simulation.workspace import simulate
 from odpipeline_tests.support import CHECKOUT
 
