@@ -105,10 +105,13 @@ class _Output:
         self._finish_writing()
         files = self._stored_files()
         timings = [table.name for table in self._maker.tables if table.measured]
+        digests = {file.name: file.digest for file in files if file.table not in timings}
+        # Later steps repeat the failed checks, so those count towards the version too.
+        failed = {name: check.description for name, check in self.findings.items() if not check.passed}
         return Manifest(
             step=self._maker.name,
             folder=self._folder.name,
-            version=fingerprint({file.name: file.digest for file in files if file.table not in timings}),
+            version=fingerprint(digests | failed),
             inputs=inputs,
             files=files,
             facts=self.facts,

@@ -139,10 +139,19 @@ class MonthState:
         }
         why = "; ".join(f"{cause}: {_some(names)}" for cause, names in causes.items() if names)
         unused = f" Their new rows for {day_ranges(kept.unused)} are not used." if kept.unused else ""
+        if changed := self._settings_not_applied():
+            unused += f" Changes to {_some(changed)} cannot reach the stored rows."
         return (
             f"Its stored rows are kept, because the raw files now hold {lacking} ({why}).{unused} Put the missing "
             f"rows back, or replace the month by what is there with `odpipeline run --month {self.month.key} --force`."
         )
+
+    def _settings_not_applied(self) -> list[str]:
+        changed = set()
+        for step in filter(self.is_carried_over, self.workspace.steps.values()):
+            now, then = self.workspace.settings.values(step.settings), self.manifests[step.name].inputs.settings
+            changed |= {key for key, value in then.items() if now.get(key, "gone") != value}
+        return sorted(changed - {"source.path"})
 
     @cached_property
     def stored_rows(self) -> Manifest | None:

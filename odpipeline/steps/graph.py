@@ -1,17 +1,10 @@
-"""Gathers the steps and products from the modules of this package, and hands them to the engine.
+"""Lists the steps and products, and hands them to the engine."""
 
-A module offers them through public functions named `*_step`, `*_steps` or `*_product`. Each takes the settings, and
-gives one or a list. A function with a second parameter is called last, with the other steps.
-"""
-
-import inspect
 import os
-import pkgutil
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 from graphlib import TopologicalSorter
-from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -20,7 +13,28 @@ from odpipeline.engine.step import Pipeline, Product, Step
 from odpipeline.engine.workspace import WORKSPACE_VARIABLE, Workspace
 from odpipeline.settings.model import Settings
 from odpipeline.sources.raw_index import READER_REVISION
+from odpipeline.steps.cluster_profiles import profiles_step
+from odpipeline.steps.decision_record import decisions_step
+from odpipeline.steps.detections import detections_step
+from odpipeline.steps.effects import effects_step, pooled_effects_product
+from odpipeline.steps.epochs import epoch_steps
+from odpipeline.steps.evidence import evidence_step
+from odpipeline.steps.exports import exports_step
+from odpipeline.steps.handoff import handoff_step
+from odpipeline.steps.hdbscan_mask import mask_step
+from odpipeline.steps.health import health_step
+from odpipeline.steps.month_comparison import month_comparison_step
+from odpipeline.steps.od_tensor import od_tensor_step
+from odpipeline.steps.overview import overview_product
+from odpipeline.steps.published_flows import published_flows_step
+from odpipeline.steps.recurrence import recurrence_step
+from odpipeline.steps.report import report_step
+from odpipeline.steps.routes import routes_step
+from odpipeline.steps.sensors import sensors_step
 from odpipeline.steps.shared import lineage, stored_days
+from odpipeline.steps.studies import study_steps
+from odpipeline.steps.transitions import transitions_step
+from odpipeline.steps.usual_days import usual_days_step
 
 
 def open_workspace(root: Path | None = None, overrides: Mapping[str, Any] | None = None) -> Workspace:
@@ -30,30 +44,36 @@ def open_workspace(root: Path | None = None, overrides: Mapping[str, Any] | None
 
 def steps_of(settings: Settings) -> dict[str, Step]:
     """Every step that the settings call for, in an order in which they can run."""
-    offers = _offers("_step", "_steps")
-    last = [offer for offer in offers if len(inspect.signature(offer).parameters) > 1]
-    steps = list(_in_order(offer(settings) for offer in offers if offer not in last).values())
-    steps = list(_in_order([steps, *(offer(settings, steps) for offer in last)]).values())
-    return {step.name: _with_shared_inputs(step) for step in steps}
+    steps = [
+        sensors_step(settings),
+        detections_step(settings),
+        transitions_step(settings),
+        od_tensor_step(settings),
+        *routes_step(settings),
+        usual_days_step(settings),
+        effects_step(settings),
+        mask_step(settings),
+        health_step(settings),
+        recurrence_step(settings),
+        *epoch_steps(settings),
+        decisions_step(settings),
+        evidence_step(settings),
+        handoff_step(settings),
+        *study_steps(settings),
+        published_flows_step(settings),
+        profiles_step(settings),
+        month_comparison_step(settings),
+        exports_step(settings),
+    ]
+    return _in_order(map(_with_shared_inputs, [*steps, report_step(settings, steps)]))
 
 
 def products_of(settings: Settings) -> dict[str, Product]:
-    return _in_order(offer(settings) for offer in _offers("_product"))
+    return _in_order([pooled_effects_product(settings), overview_product(settings)])
 
 
-@cache
-def _offers(*endings: str) -> list[Callable[..., Any]]:
-    names = (found.name for found in pkgutil.iter_modules([str(Path(__file__).parent)]))
-    return [
-        function
-        for module in (import_module(f"{__package__}.{name}") for name in names)
-        for name, function in inspect.getmembers(module, inspect.isfunction)
-        if name.endswith(endings) and not name.startswith("_") and function.__module__ == module.__name__
-    ]
-
-
-def _in_order[Made: (Step, Product)](offered: Iterable[Made | list[Made]]) -> dict[str, Made]:
-    found = {one.name: one for some in offered for one in (some if isinstance(some, list) else [some])}
+def _in_order[Made: (Step, Product)](makers: Iterable[Made]) -> dict[str, Made]:
+    found = {one.name: one for one in makers}
     after = {
         name: [*one.reads, *(wanted.step for wanted in getattr(one, "consults", ()) if not wanted.months_back)]
         for name, one in found.items()

@@ -103,7 +103,8 @@ def _copied(table: Table, parts: Parts) -> pl.DataFrame:
         for part in parts
         if part.rows
     ]
-    return pl.concat([_no_rows(table).lazy(), *months], how="diagonal_relaxed").collect()
+    # DuckDB takes twice as long over many small chunks.
+    return pl.concat([_no_rows(table).lazy(), *months], how="diagonal_relaxed").collect().rechunk()
 
 
 def _union(database: duckdb.DuckDBPyConnection, table: Table, parts: Parts) -> str:

@@ -136,8 +136,9 @@ class MonthStore:
 
     def set_aside_lost_records(self) -> None:
         """Renames the manifests that nothing can mend, such as a study's. The files that they described stay."""
+        readable = self.manifests()
         for path in _manifest_files(self.folder):
-            if path.stem not in self.manifests():
+            if path.stem not in readable:
                 path.replace(path.with_name(f"{path.name}.damaged"))
 
     def trial_overrides(self) -> dict[str, Any]:
@@ -219,7 +220,7 @@ class MonthStore:
 
 
 def _manifest_files(folder: Path) -> list[Path]:
-    return sorted(folder.glob("[!_.]*.json"))
+    return sorted(folder.glob("[!_.]*.json"), key=str)
 
 
 def _manifests_in(folder: Path) -> dict[str, Manifest]:

@@ -56,6 +56,8 @@ def outputs(folder):
         shutil.copy(released["detections"].root / "data/sensors.csv", city.root)
         city.write("routes.csv", _routes(pl.read_csv(city.root / "sensors.csv")).write_csv())
         city.compute(None if is_whole else "od_tensor")
+        for study in (name for name, step in open_workspace(city.root).steps.items() if step.on_demand and is_whole):
+            city.compute(study)
         found |= _summaries(open_workspace(city.root), kind, with_products=is_whole)
     return found
 
@@ -74,11 +76,13 @@ def _summaries(workspace, kind, *, with_products):
         maker, inputs = makers[manifest.step], manifest.inputs
         tables = {one.name: summary(store.scan(manifest, one).collect()) for one in maker.tables if not one.measured}
         files = {file.name: _text_summary(store.path(manifest, file)) for file in manifest.deliverables}
+        checks = {name: check.passed for name, check in manifest.findings.items()}
+        same_month = [wanted.step for wanted in getattr(maker, "consults", ()) if not wanted.months_back]
         found[f"{kind}/{manifest.step}"] = {
             "revision": inputs.code,
             "given": fingerprint([inputs.settings, inputs.versions]),
-            "reads": " ".join(f"{kind}/{name}" for name in maker.reads),
-            "made": tables | files,
+            "reads": " ".join(f"{kind}/{name}" for name in [*maker.reads, *same_month]),
+            "made": tables | files | {"facts and checks": [fingerprint([sorted(manifest.facts), checks])[:12]]},
         }
     return found
 

@@ -62,6 +62,12 @@ def test_a_change_that_leaves_a_table_as_it_was_stops_there(tiny):
     assert not [name for name in ran if name.startswith(("hdbscan_mask", "epoch_"))]
 
 
+def test_a_check_that_now_fails_reaches_later_steps_though_no_table_changed(tiny):
+    tiny.add_settings("[transitions]\nlarge_loss_share = 0.001")
+    tiny.compute("transitions")
+    assert tiny.plan("od_tensor") == {"od_tensor": ["upstream transitions changed"]}
+
+
 def test_a_removed_candidate_leaves_nothing_behind(tiny):
     set_candidates(tiny, ["coordinates", "hour"])
     assert tiny.compute(UNTIL) == ["epoch_hour", UNTIL]

@@ -161,6 +161,15 @@ def test_settings_may_leave_out_what_the_raw_files_still_hold(trips):
     assert trips.run() == 110
 
 
+def test_a_setting_that_cannot_reach_kept_rows_is_named(trips):
+    trips.send("may.csv", journeys(1, 31))
+    trips.run()
+    trips.delete("may.csv")
+    assert "cannot reach" not in trips.said()
+    trips.city.configure('kind = "trips"\nkeep = { destination = ["C"] }')
+    assert trips.run() == 620 and "Changes to source.keep cannot reach" in trips.said()
+
+
 def test_a_file_that_is_there_is_not_called_gone(trips):
     trips.send("may.csv", journeys(1, 31))
     trips.run()
