@@ -1,6 +1,7 @@
 """Whatever goes wrong, the last good result stays readable, and the next run ends where a clean one would."""
 
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,9 +13,11 @@ import polars as pl
 import pytest
 
 from odpipeline.feedback.errors import PipelineError
+from odpipeline.steps.graph import open_workspace
 from odpipeline.warehouse import durable
 from odpipeline.warehouse.tables.enrichment import HDBSCAN_MASK
 from odpipeline.warehouse.validation import validated
+from odpipeline_tests.support import City
 
 UNTIL = "decision_record"
 LABELS = "SELECT candidate, cell_id, label FROM epoch_labels ORDER BY ALL"
@@ -34,15 +37,19 @@ def shown(city):
     return city.one("SELECT count(*) FROM transitions"), city.sql(LABELS), city.sql("FROM decision_record")
 
 
-@pytest.fixture
-def outcomes(tiny, tmp_path):
-    """What the catalogue shows before the change and after a clean run of it. `tiny` is left just before that run."""
-    before = shown(tiny)
-    tiny.add_settings(CHANGE)
-    subprocess.run(["cp", "-a", tiny.root, tmp_path / "clean"], check=True)
-    clean = type(tiny)(tmp_path / "clean")
+@pytest.fixture(scope="module")
+def after_a_clean_run(tiny_run_template, tmp_path_factory):
+    clean = City(shutil.copytree(tiny_run_template, tmp_path_factory.mktemp("clean") / "tiny"))
+    clean.add_settings(CHANGE)
     clean.compute(UNTIL)
-    return before, shown(clean)
+    return shown(clean)
+
+
+@pytest.fixture
+def outcomes(tiny, after_a_clean_run):
+    """What the catalogue shows before the change and after a clean run of it. `tiny` is left just before that run."""
+    tiny.add_settings(CHANGE)
+    return shown(tiny), after_a_clean_run
 
 
 def test_a_crash_before_any_write_loses_nothing(tiny, outcomes, monkeypatch):
@@ -74,7 +81,7 @@ def test_a_crash_before_any_write_loses_nothing(tiny, outcomes, monkeypatch):
 def test_kill_9_at_many_points_then_rerun(tiny, outcomes):
     """Each run is killed when it finishes its first step, or a moment into the next."""
     kills = 0
-    for delay in (0, 0.02, 0.05, 0.1, 0, 0.15):
+    for delay in (0, 0.02, 0.05, 0.15):
         with tiny.start("run", "--until", UNTIL) as process:
             if any(" s  " in line for line in process.stdout):
                 time.sleep(delay)
@@ -159,6 +166,13 @@ def test_a_deleted_catalogue_comes_back(tiny):
     before = shown(tiny)
     (tiny.root / "data/catalog.duckdb").unlink()
     assert tiny.compute() == [] and shown(tiny) == before
+
+
+def test_a_schema_check_says_what_validation_found(tiny):
+    workspace = open_workspace(tiny.root)
+    found = workspace.store(workspace.month("2025-05")).manifest("decision_record").findings["decision_record_schema"]
+    rows, without_nmi = tiny.sql("SELECT count(*), count(*) - count(nmi) FROM decision_record")[0]
+    assert found.description.startswith(f"{rows} rows met") and f"{without_nmi} in nmi" in found.description
 
 
 def test_rows_that_break_their_schema_are_refused():

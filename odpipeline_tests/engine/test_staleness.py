@@ -63,9 +63,11 @@ def test_a_change_that_leaves_a_table_as_it_was_stops_there(tiny):
 
 
 def test_a_check_that_now_fails_reaches_later_steps_though_no_table_changed(tiny):
-    tiny.add_settings("[transitions]\nlarge_loss_share = 0.001")
-    tiny.compute("transitions")
-    assert tiny.plan("od_tensor") == {"od_tensor": ["upstream transitions changed"]}
+    tiny.write("data/raw/odd.csv", "device,sensor,time\nd,nowhere,2025-05-09 10:00\n")
+    tiny.compute("od_tensor")
+    tiny.add_settings("[transitions]\nlarge_loss_share = 0")
+    tiny.compute("detections")
+    assert tiny.plan("od_tensor")["transitions"][-1] == "upstream detections changed"
 
 
 def test_a_removed_candidate_leaves_nothing_behind(tiny):

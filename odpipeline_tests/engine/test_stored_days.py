@@ -64,10 +64,11 @@ class Feed:
         return " ".join(self.city.statuses()[MAY].reasons)
 
 
-@pytest.fixture(autouse=True)
-def nothing_across_months(monkeypatch):
-    """The catalogue and the overview would take most of the time, and other tests cover them."""
+@pytest.fixture
+def city(city, monkeypatch):
+    """Without the catalogue and the overview, which would take most of the time. Other tests cover them."""
     monkeypatch.setattr("odpipeline.engine.publishing.refresh_all_months", lambda _: None)
+    return city
 
 
 @pytest.fixture(params=["detections", "trips", "counts"])
