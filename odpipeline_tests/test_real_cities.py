@@ -86,6 +86,42 @@ def test_helsinki_with_routes_weather_and_day_type(city):
     assert 4 < temperature < 9
 
 
+def run_to_a_report(city, name, month):
+    finished = city.use_example(name).cli("run")
+    assert finished.code == 0, finished.output
+    assert city.sql("SELECT DISTINCT month FROM od_tensor") == [(month,)]
+    return (city.root / f"data/reports/{month}.html").read_text(encoding="utf-8")
+
+
+def test_bengalurus_counts_reach_a_report(city):
+    assert "Majestic" in run_to_a_report(city, "bengaluru", "2025-08")
+    assert city.sql("SELECT count(*), sum(trips)::INT FROM od_tensor") == [(1_258_368, 12_011_195)]
+    assert city.one("SELECT count(*) FROM sensors") == 83
+
+
+def test_new_yorks_taxis_reach_a_report_through_their_shapefile(city):
+    assert "East Harlem North" in run_to_a_report(city, "nyc-taxi", "2025-11")
+    start, ends = pl.col("lpep_pickup_datetime"), pl.col("PULocationID", "DOLocationID")
+    rows = pl.read_parquet(SHARED_DATA / "nyc-taxi/green_tripdata_*.parquet").filter(start.dt.month() == 11)
+    journeys = rows.filter(
+        pl.all_horizontal(~ends.is_in([57, 104, 105, 264, 265])),
+        pl.col("PULocationID") != pl.col("DOLocationID"),
+        (pl.col("lpep_dropoff_datetime") - start).dt.total_seconds().is_between(0, 180 * 60),
+    )
+    trips = city.one("SELECT sum(trips) FROM od_tensor")
+    # A few trips on the night that the clocks go back seem to end before they start.
+    assert journeys.height <= trips <= journeys.height + 10
+    assert trips + sum(city.dropped().values()) == rows.height
+    airport = city.sql("SELECT name, round(lat, 2), round(lon, 2) FROM sensors WHERE sensor = '132'")
+    assert airport == [("JFK Airport", 40.65, -73.79)]
+
+
+def test_hokuriku_without_its_sensor_table_is_a_warning(city):
+    settings = (city.use_example("hokuriku").root / "odpipeline.toml").read_text(encoding="utf-8")
+    city.write("odpipeline.toml", settings.partition("[sensors]")[0])
+    assert "identifiers shared by many devices" in city.cli("run", "--until", "transitions").output
+
+
 def test_hokuriku_is_read_and_then_stopped(city):
     finished = city.use_example("hokuriku").shell("run")
     assert finished.code == 1 and "are not single devices" in finished.output and "Traceback" not in finished.output

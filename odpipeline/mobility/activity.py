@@ -8,6 +8,15 @@ import polars as pl
 from odpipeline.spacetime.months import QUARTER_HOUR_US, Month
 
 BUSY_ROWS_A_DAY = 20
+_TRICKLE = 0.01
+
+
+def days_of(sensor_days: pl.DataFrame) -> pl.DataFrame:
+    """Each `day`, its `pace` against the median day, and whether it `has_data`. A few stray rows are no data."""
+    rows = pl.col("rows")
+    days = sensor_days.group_by("day").agg(pl.sum("rows")).sort("day")
+    pace = rows / rows.filter(rows > _TRICKLE * rows.max() / 10).median()
+    return days.select("day", pace=pace, has_data=pace > _TRICKLE)
 
 
 class Activity:
@@ -34,9 +43,7 @@ class Activity:
         usual = rows.filter(rows > 0).median().over("sensor")
         # A new station may see a few trial journeys before it opens.
         has_started = rows.cum_max().over("sensor") >= usual / 4
-        is_busy, day_has_data = usual >= BUSY_ROWS_A_DAY, rows.sum().over("day") > 0
-        return (
-            grid.with_columns(rows=np.ceil(totals.round(6)))
-            .filter(rows.sum().over("sensor") > 0)
-            .with_columns(silent=(rows == 0) & is_busy & has_started & day_has_data)
-        )
+        is_missed = (usual >= BUSY_ROWS_A_DAY) & (usual * pl.col("pace") >= BUSY_ROWS_A_DAY / 2) & pl.col("has_data")
+        seen = grid.with_columns(rows=np.ceil(totals.round(6))).filter(rows.sum().over("sensor") > 0)
+        paced = seen.join(days_of(seen), "day", maintain_order="left")
+        return paced.select("sensor", "day", "rows", silent=(rows == 0) & has_started & is_missed)

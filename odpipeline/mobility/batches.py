@@ -103,12 +103,12 @@ class Bucketed:
 def in_whole_buckets(batches: Iterable[Bucketed], scratch: Path, memory_gb: float) -> Iterator[pl.DataFrame]:
     """The same rows in batches of whole buckets, in bucket order. A bucket's rows keep their order.
 
-    Up to half of `memory_gb` holds rows, and the rest wait in `scratch`.
+    Up to a quarter of `memory_gb` holds rows, and the rest wait in `scratch`. Work on the batches takes the remainder.
     """
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         held: list[pl.LazyFrame] = []
         sizes = []
-        room = memory_gb * 1e9 / 2
+        room = memory_gb * 1e9 / 4
         for batch in batches:
             room -= batch.rows.estimated_size()
             held.append(batch.rows.lazy() if room > 0 else _spilled(batch.rows, Path(folder, str(len(held)))))

@@ -6,6 +6,7 @@ import polars as pl
 from odpipeline.spacetime.months import Month
 
 _MINUTES_A_DAY = 24 * 60
+_STARTS_THAT_SHOW_A_PERIOD = 5
 
 
 def period_minutes(starts: pl.Series, month: Month) -> int | None:
@@ -14,6 +15,8 @@ def period_minutes(starts: pl.Series, month: Month) -> int | None:
     local = quarters.filter(pl.col("slot_start").is_in(starts.implode()))["local_start"]
     if local.len() < starts.len():
         return None
+    if starts.len() > 1 and (starts.dt.epoch("s") % (_MINUTES_A_DAY * 60) == 0).all():
+        return _MINUTES_A_DAY
     minutes = np.unique(local.dt.hour().cast(pl.Int64) * 60 + local.dt.minute())
     if len(minutes) == 1:
         is_daily = minutes[0] == 0 or local.len() >= 7
@@ -22,4 +25,4 @@ def period_minutes(starts: pl.Series, month: Month) -> int | None:
     if step <= 60:
         return step
     fills_the_day = len(minutes) * step >= 2 / 3 * _MINUTES_A_DAY and (len(minutes) > 2 or minutes[0] == 0)
-    return step if fills_the_day else int(np.gcd(step, 60))
+    return step if fills_the_day or len(minutes) >= _STARTS_THAT_SHOW_A_PERIOD else int(np.gcd(step, 60))

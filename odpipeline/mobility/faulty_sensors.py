@@ -95,11 +95,16 @@ def skewed_clock(durations: np.ndarray) -> Skew | None:
     since slow ones include stops on the way.
     """
     so_far = np.cumsum(durations[:, :, :-1], axis=2)
-    codes = np.flatnonzero((so_far[:, :, -1] >= _LEAST_MOVES_EACH_WAY).all(axis=0))
+    moves = so_far[:, :, -1]
+    fewer, more = moves.min(axis=0), moves.max(axis=0)
+    is_lopsided = (fewer >= 3) & (more >= np.maximum(2 * _LEAST_MOVES_EACH_WAY, 4 * fewer))
+    codes = np.flatnonzero((fewer >= _LEAST_MOVES_EACH_WAY) | is_lopsided)
     if len(codes) < 4:
         return None
     out, into = 1 + np.argmax(so_far[:, codes] >= so_far[:, codes, -1:] / 4, axis=2)
-    imbalance = np.abs(np.log(into / out))
+    # A clock that is far out makes its sensor each journey's first or last, so few moves go the quick way.
+    is_credible = (fewer[codes] >= _LEAST_MOVES_EACH_WAY) | ((into > out) == (moves[1, codes] > moves[0, codes]))
+    imbalance = np.abs(np.log(into / out)) * is_credible
     worst = int(np.argmax(imbalance))
     stands_out = imbalance[worst] >= max(np.log(2.5), 3 * np.median(imbalance))
     if stands_out and abs(into[worst] - out[worst]) >= 5:

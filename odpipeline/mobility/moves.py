@@ -19,6 +19,7 @@ from odpipeline.spacetime.geography import EARTH_RADIUS_M, distance_m
 from odpipeline.spacetime.months import INSTANT
 
 _RANGES_BETWEEN_NEIGHBOURS = 4
+_HOUR_US = 3.6e9
 
 
 @dataclass(frozen=True)
@@ -133,11 +134,12 @@ class MoveRules:
     def _of_fixed_devices(self, moves: Moves) -> np.ndarray:
         lat, lon = np.radians(self._degrees)
         points_m = EARTH_RADIUS_M * np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+        arrays = moves.device, moves.origin, moves.destination, moves.departed, moves.arrived, points_m
         neighbours_m = float(_RANGES_BETWEEN_NEIGHBOURS * self.rules.sensor_range_m)
-        least_us = self.rules.fixed_after_hours * 3.6e9
-        return sightings.of_fixed_devices(
-            moves.device, moves.origin, moves.destination, moves.arrived, points_m, neighbours_m, least_us
-        )
+        hours = self.rules.fixed_after_hours
+        for_hours = sightings.of_fixed_devices(*arrays, neighbours_m, _HOUR_US / 12, hours * _HOUR_US)
+        # Even a shuttle rests at night, so a device that never does is fixed on weaker signs.
+        return for_hours | sightings.of_fixed_devices(*arrays, 2.5 * neighbours_m, _HOUR_US, max(hours, 22) * _HOUR_US)
 
 
 def _returns_from_tie(device: np.ndarray, time: np.ndarray, sensor: np.ndarray) -> np.ndarray:

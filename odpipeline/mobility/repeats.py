@@ -1,6 +1,6 @@
 """Finds the trips and counts that one file repeats from another. Rows within one file are never repeats."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import count
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import polars as pl
 from odpipeline.mobility.batches import run_starts, sort_order, taken, tick_of
 
 _MINUTE_US = 60_000_000
-_CLOCK_TICKS = (60 * _MINUTE_US, 15 * _MINUTE_US, 5 * _MINUTE_US, _MINUTE_US, 1_000_000, 1000)
+_CLOCK_TICKS = (60 * _MINUTE_US, 15 * _MINUTE_US, 5 * _MINUTE_US, _MINUTE_US, 1_000_000, 100_000, 10_000, 1000)
 # Fewer trips than this may all fall on a quarter hour by chance.
 _TRIPS_TO_SHOW_A_COARSE_CLOCK = 10
 _SHARE_ALIKE_IN_A_COPY = 2 / 3
@@ -22,6 +22,13 @@ class Distinct(NamedTuple):
     """`repeated` rows, and signs that others may be counted twice. Those of several batches add up."""
 
 
+class _Clock(NamedTuple):
+    """The ticks of a file's times, in microseconds. Ends have a finer one if they come from exact durations."""
+
+    start: int
+    end: int
+
+
 def distinct_trips(rows: pl.DataFrame) -> Distinct:
     """A trip counts as often as the file that has it most often. `rows` holds whole pairs, in file order.
 
@@ -29,29 +36,31 @@ def distinct_trips(rows: pl.DataFrame) -> Distinct:
     """
     rows = rows.with_columns(pl.col("time", "end").dt.epoch())
     kept, figures = rows.clear(), Counter[str]()
-    for tick, same_clock in _by_clock(rows):
-        fresh, found = _without_exact_repeats(same_clock, tick)
+    for clock, same_clock in _by_clock(rows):
+        fresh, found = _without_exact_repeats(same_clock, clock.end)
         figures += found
         if kept.height:
-            copies = max((_copies(fresh, kept, tick, shift) for shift in (0, tick // 2)), key=np.count_nonzero)
+            copies = max((_copies(fresh, kept, clock, shift) for shift in (0, clock.start // 2)), key=np.count_nonzero)
             figures["repeated"] += int(np.count_nonzero(copies))
             fresh = pl.concat([kept, fresh.filter(~copies)], rechunk=True)
         kept = fresh
     return Distinct(kept, figures)
 
 
-def _by_clock(rows: pl.DataFrame) -> list[tuple[int, pl.DataFrame]]:
-    """The rows by the tick of their file's clock in microseconds, finest first."""
+def _by_clock(rows: pl.DataFrame) -> list[tuple[_Clock, pl.DataFrame]]:
+    """The rows by their file's clock, finest first."""
     files = rows["file"].to_numpy()
     order = sort_order(files) if files.min() < files.max() else slice(None)
-    starts = np.flatnonzero(run_starts(files[order]))
-    start, end = (np.split(rows[name].to_numpy()[order], starts[1:]) for name in ("time", "end"))
-    ticks = np.zeros(files.max() + 1, dtype=np.int64)
-    for file, *times in zip(files[order][starts], start, end, strict=True):
-        possible = _CLOCK_TICKS[0 if len(times[0]) >= _TRIPS_TO_SHOW_A_COARSE_CLOCK else 3 :]
-        ticks[file] = min(tick_of(own, possible) for own in times)
-    distinct = np.unique(ticks[ticks > 0]).tolist()
-    return [(tick, rows.filter(ticks[files] == tick) if len(distinct) > 1 else rows) for tick in distinct]
+    first = np.flatnonzero(run_starts(files[order]))
+    starts, ends = (np.split(rows[name].to_numpy()[order], first[1:]) for name in ("time", "end"))
+    clocks = defaultdict(list)
+    for file, start, end in zip(files[order][first], starts, ends, strict=True):
+        possible = _CLOCK_TICKS[0 if len(start) >= _TRIPS_TO_SHOW_A_COARSE_CLOCK else 3 :]
+        tick = tick_of(start, possible)
+        clocks[_Clock(tick, min(tick, tick_of(end, possible)))].append(file)
+    return [
+        (clock, rows.filter(np.isin(files, clocks[clock])) if len(clocks) > 1 else rows) for clock in sorted(clocks)
+    ]
 
 
 def _without_exact_repeats(rows: pl.DataFrame, tick: int) -> tuple[pl.DataFrame, Counter[str]]:
@@ -84,11 +93,15 @@ def _without_exact_repeats(rows: pl.DataFrame, tick: int) -> tuple[pl.DataFrame,
     return rows.filter(kept), figures
 
 
-def _copies(coarse: pl.DataFrame, fine: pl.DataFrame, tick: int, shift: int) -> np.ndarray:
+def _copies(coarse: pl.DataFrame, fine: pl.DataFrame, clock: _Clock, shift: int) -> np.ndarray:
     """Which coarse trips are among the fine ones. Each fine trip accounts for one at most."""
     keys = [name for name in ("pair", "time", "end", "device") if name in coarse]
-    span = (coarse["time"].min() - tick, coarse["time"].max() + tick)  # type: ignore[operator]
-    fine = fine.filter(pl.col("time").is_between(*span)).with_columns((pl.col("time", "end") + shift) // tick * tick)
+    times, tick = coarse["time"].to_numpy(), clock.start
+    start, end = ((pl.col(name) + shift) // tick * tick for name in ("time", "end"))
+    if clock.end < tick:
+        end = start + (pl.col("end") - pl.col("time")) // clock.end * clock.end
+    fine = fine.filter(pl.col("time").is_between(times.min() - tick, times.max() + tick))
+    fine = fine.with_columns(time=start, end=end)
     matched = coarse.join(fine.group_by(keys).len(), keys, how="left", nulls_equal=True, maintain_order="left")
     opens_trip = run_starts(*(coarse[key].fill_null(-1).to_numpy() for key in keys))
     twin = np.arange(coarse.height) - np.flatnonzero(opens_trip)[np.cumsum(opens_trip) - 1]

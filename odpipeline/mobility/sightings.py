@@ -57,15 +57,17 @@ def of_fixed_devices(
     device: np.ndarray,
     origin: np.ndarray,
     destination: np.ndarray,
+    departed: np.ndarray,
     arrived: np.ndarray,
     points_m: np.ndarray,
     neighbours_m: float,
+    quick_us: float,
     least_us: float,
 ) -> np.ndarray:
     """Marks a device's moves among the neighbouring sensors between which it has alternated for hours.
 
     Its other moves stay: a phone may lie on a desk all day, and then go home. Without coordinates any two sensors may
-    be neighbours, so the moves must follow each other more quickly than a shuttle's could.
+    be neighbours, so each move must take `quick_us` at most.
     """
     fixed = np.zeros(len(device), dtype=np.bool_)
     fixed_at = np.full(len(points_m), -1, dtype=np.int64)
@@ -82,7 +84,7 @@ def of_fixed_devices(
                 squared = 0.0
                 for axis in range(3):
                     squared += (points_m[left, axis] - points_m[reached, axis]) ** 2
-                if pause <= 5 * _MINUTE_US if np.isnan(squared) else squared <= neighbours_m**2:
+                if arrived[move] - departed[move] <= quick_us if np.isnan(squared) else squared <= neighbours_m**2:
                     for earlier in range(max(first, move - _MOVES_REMEMBERED), move):
                         alternates |= origin[earlier] == reached
             if not alternates:

@@ -14,6 +14,7 @@ import polars as pl
 from odpipeline.mobility.staged import StagedRows
 from odpipeline.sources.sensors import as_number, on_earth, refuse_too_many_sensors
 from odpipeline.spacetime.geography import distance_m
+from odpipeline.spacetime.months import INSTANT
 
 _ENDS = ("origin", "destination")
 
@@ -43,7 +44,10 @@ def listings_in(staged: StagedRows, where: str) -> pl.DataFrame:
         refuse_too_many_sensors(found["id"].n_unique(), where)
         return found
 
-    by_batch = pl.concat(staged.map(summarise, *ends, *columns)).lazy()
+    if any(map(staged.has, ends)):
+        by_batch = pl.concat(staged.map(summarise, *ends, *columns)).lazy()
+    else:
+        by_batch = summarise(pl.DataFrame(schema={"time": INSTANT} | dict.fromkeys(ends, pl.String))).lazy()
     weight = pl.col("placed")
     middle = {
         axis: pl.col(axis).sort_by(axis).filter(2 * weight.sort_by(axis).cum_sum() >= weight.sum()).drop_nulls().first()

@@ -40,7 +40,7 @@ class Tensor:
         first = np.flatnonzero(opens_cell)
         pair, slot = pair.take(first), slot.take(first)
         if "trips" in rows:
-            trips = np.add.reduceat(rows["trips"].to_numpy(), first)
+            trips = np.add.reduceat((counted := rows["trips"].to_numpy()), first, dtype=counted.dtype)
         else:
             trips = np.diff(first, append=len(order)).astype(np.int32)
         origin, destination = ends_of(pair, len(self.sensors))
@@ -66,10 +66,10 @@ class Tensor:
 
     def _day_cuts(self, pair: np.ndarray, slot: np.ndarray, trips: np.ndarray) -> dict[str, np.ndarray]:
         local = self._slots["local_start"].dt
-        day, eighth = local.day().to_numpy()[slot], (local.hour().to_numpy().astype(np.int64) // 3)[slot]
+        day, eighth = local.day().to_numpy().take(slot), (local.hour().to_numpy() // 3).take(slot)
         pair_day = np.cumsum(run_starts(pair, day)) - 1
-        pair_days = pair_day[-1] + 1
-        by_eighth = np.bincount(eighth * pair_days + pair_day, trips, 8 * pair_days).astype(trips.dtype).reshape(8, -1)
+        by_eighth = np.zeros((8, pair_day[-1] + 1), dtype=trips.dtype)
+        np.add.at(by_eighth.ravel(), eighth * np.intp(by_eighth.shape[1]) + pair_day, trips)
         return {
             name: by_eighth[start // 3 : end // 3].sum(axis=0, dtype=trips.dtype).take(pair_day)
             for name, (start, end) in zip(CUT_COLUMNS, DAY_CUTS, strict=True)

@@ -1,5 +1,6 @@
 """Reads zones from a GIS file."""
 
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -68,15 +69,29 @@ def _features(root: Path, zoning: Zoning) -> tuple[pl.DataFrame, np.ndarray, str
     if not path.is_file():
         raise PipelineError(f"No file matches {zoning.path!r}. Paths in the settings are relative to {root}.")
     try:
-        layers = [name for name, geometry in pyogrio.list_layers(path) if geometry]
+        sources = _archived(path) if path.suffix.lower() == ".zip" else [str(path)]
+        layers = {name: source for source in sources for name, geometry in pyogrio.list_layers(source) if geometry}
         if zoning.layer not in layers and (zoning.layer or len(layers) != 1):
             advice = f"set layer to one of {', '.join(layers)}" if layers else "it has no shapes"
             raise PipelineError(f"{zoning.path}: {advice}.")
-        about, _, geometry, values = pyogrio.raw.read(path, layer=zoning.layer or layers[0])
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, UnicodeDecodeError) as error:
+        layer = zoning.layer or min(layers)
+        about, _, geometry, values = pyogrio.raw.read(layers[layer], layer=layer)
+    except (
+        pyogrio.errors.DataSourceError,
+        pyogrio.errors.DataLayerError,
+        UnicodeDecodeError,
+        zipfile.BadZipFile,
+    ) as error:
         raise PipelineError(f"{zoning.path}: it cannot be read as GeoJSON, GeoPackage or shapefile: {error}") from None
     columns = {name: column.tolist() for name, column in zip(about["fields"], values, strict=True)}
     return pl.DataFrame(columns, strict=False), shapely.from_wkb(geometry, on_invalid="fix"), about["crs"]
+
+
+def _archived(path: Path) -> list[str]:
+    """GDAL's names for the GIS files in an archive, in any of its folders."""
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not Path(name).name.startswith(".")]
+    return [f"/vsizip/{path}/{name}" for name in names if name.lower().endswith((".shp", ".gpkg", ".geojson"))]
 
 
 def _field(fields: pl.DataFrame, name: str, zoning: Zoning) -> pl.Series:

@@ -44,7 +44,9 @@ class Stations(Section):
 class Zoning(Section):
     """Zones that stand in for stations: polygons from a file, or else H3 cells."""
 
-    path: str = Field("", description="Polygons as GeoJSON, a GeoPackage or a shapefile, in any projection.")
+    path: str = Field(
+        "", description="Polygons as GeoJSON, a GeoPackage or a shapefile, in any projection. It may be zipped."
+    )
     columns: dict[Literal["zone", "name"], str] = Field(
         {}, description="The file's fields that hold each zone's id (`zone`) and its `name`."
     )

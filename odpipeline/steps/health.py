@@ -1,13 +1,14 @@
 """The step that compares a month with those before it. It is light, so that a backfill reruns nothing heavy."""
 
 import statistics
+from typing import Any
 
 import polars as pl
 
 from odpipeline.engine.context import StepContext
 from odpipeline.engine.result import Result
 from odpipeline.engine.step import Check, Consulted, Step
-from odpipeline.mobility.activity import BUSY_ROWS_A_DAY
+from odpipeline.mobility.activity import BUSY_ROWS_A_DAY, days_of
 from odpipeline.settings.model import Settings
 from odpipeline.steps.shared.accounting import some_of
 from odpipeline.warehouse.tables.mobility import HEALTH, SENSOR_DAYS
@@ -57,7 +58,8 @@ def _health(context: StepContext) -> None:
 
 
 def _on_days_with_data(detections: Result) -> pl.DataFrame:
-    return detections.read(SENSOR_DAYS).filter(pl.sum("rows").over("day") > 0)
+    sensor_days = detections.read(SENSOR_DAYS)
+    return sensor_days.join(days_of(sensor_days).filter("has_data"), "day", how="semi")
 
 
 def _stopped_sensors(detections: Result, last_month: Result | None) -> tuple[bool, str]:
@@ -95,11 +97,16 @@ def _volume(month: dict[str, Result], earlier: list[dict[str, Result]]) -> tuple
     return usual / 2 <= trips <= usual * 2, f"{stated} Earlier months had about {usual:,.0f}."
 
 
+def _method(result: Result) -> tuple[str, dict[str, Any]]:
+    return result.manifest.inputs.code, result.manifest.inputs.settings
+
+
 def _excluded_share(mask: Result, earlier: list[dict[str, Result]]) -> tuple[bool, str]:
     share = mask.facts["excluded_share_of_cells"]
-    before = [other["hdbscan_mask"].facts["excluded_share_of_cells"] for other in earlier if "hdbscan_mask" in other]
+    masks = [other["hdbscan_mask"] for other in earlier if "hdbscan_mask" in other]
+    before = [other.facts["excluded_share_of_cells"] for other in masks if _method(other) == _method(mask)]
     stated = f"Clustering excludes {share:.0%} of the month's cells."
     if not before:
-        return True, f"{stated} There is no earlier month."
+        return True, f"{stated} No earlier month was clustered in the same way."
     usual = statistics.median(before)
     return abs(share - usual) <= 0.15, f"{stated} Earlier months excluded about {usual:.0%}."

@@ -3,6 +3,8 @@
 import math
 from pathlib import Path
 
+import polars as pl
+
 from odpipeline.engine.context import StepContext
 from odpipeline.engine.step import Check, Step
 from odpipeline.feedback.errors import PipelineError
@@ -58,6 +60,7 @@ def _od_tensor(context: StepContext) -> None:
     def keyed(part: Path) -> Bucketed:
         if is_counts:
             rows = read_part(part, tables.COUNTS, sensors).filter(has_direction(settings.transitions))
+            rows = rows if weighted else rows.cast({"trips": pl.Int32})
             return tensor.keyed(rows.rename({"period_start": "departed_at"}))
         columns = ["origin", "destination", "departed_at", "duration_s", *["device"] * has_devices]
         return tensor.keyed(read_part(part, tables.TRANSITIONS, sensors, columns))

@@ -45,7 +45,14 @@ def test_two_files_with_the_same_cells(city, second, trips, doubted):
 
 @pytest.mark.parametrize(
     ("hours", "slot", "said"),
-    [([0], 60, "a day"), (range(0, 24, 3), 60, "180 minutes"), (["07-10"], 60, "180 minutes"), ([7, 8], 15, "an hour")],
+    [
+        ([0], 60, "a day"),
+        (range(0, 24, 3), 60, "180 minutes"),
+        (range(6, 20, 2), 60, "120 minutes"),
+        (["00:00Z"], 60, "a day"),
+        (["07-10"], 60, "180 minutes"),
+        ([7, 8], 15, "an hour"),
+    ],
 )
 def test_counts_coarser_than_the_slot_are_refused(city, hours, slot, said):
     write(city, "a.csv", HEADER, [(f"2025-05-1{n}", hour, "A", "B", 4) for n in range(3) for hour in hours])

@@ -84,6 +84,18 @@ def test_fixed_devices_without_coordinates(city):
     assert city.dropped() == {"fixed_device": 108}
 
 
+@pytest.mark.parametrize(("seconds", "hours", "is_fixed"), [(600, 30, True), (600, 16, False)])
+def test_a_device_that_never_rests_is_fixed_on_weaker_signs(city, seconds, hours, is_fixed):
+    run(city, [*walkers(), *alternating(["S0", "N"], seconds, hours)], N=(39.476, -0.37))
+    assert city.dropped() == ({"fixed_device": hours * 3600 // seconds} if is_fixed else {})
+
+
+def test_a_fixed_device_may_linger_at_either_sensor_without_coordinates(city):
+    write(city, "a.csv", HEADER, [*alternating("AAAABBBB", 150, 4), ("walker", "A", at(0)), ("walker", "B", at(200))])
+    city.configure().compute("transitions")
+    assert city.dropped() == {"fixed_device": 24}
+
+
 def test_only_a_tap_in_and_then_a_tap_out_is_a_journey(city):
     taps = [("B", 0, "IN"), ("A", 900, "OUT"), ("A", 900, "IN"), ("C", 5400, "OUT"), ("B", 6000, "IN")]
     taps += [("A", 7000, "IN"), ("B", 7030, "OUT"), ("A", 7050, "IN"), ("A", 7100, "OUT")]

@@ -17,7 +17,9 @@ def on_clock(trips, tick, rounding=np.floor):
     return [(ends, *(at(rounding(time / tick) * tick) for time in times)) for ends, *times in trips]
 
 
-@pytest.mark.parametrize(("tick", "rounding"), [(1, np.floor), (60, np.floor), (60, np.round), (900, np.round)])
+@pytest.mark.parametrize(
+    ("tick", "rounding"), [(0.1, np.floor), (1, np.floor), (60, np.floor), (60, np.round), (900, np.round)]
+)
 def test_a_copy_on_a_coarser_clock_counts_once(city, monkeypatch, tick, rounding):
     monkeypatch.setattr(batches, "BATCH_ROWS", 200)
     trips = random_trips(400, 3600)
@@ -27,6 +29,21 @@ def test_a_copy_on_a_coarser_clock_counts_once(city, monkeypatch, tick, rounding
     city.configure(TRIPS).compute("transitions")
     assert city.one("SELECT count(*) FROM transitions") == 450
     assert city.dropped() == {"repeated": 300}
+
+
+def test_a_copy_with_a_coarse_start_and_an_exact_duration_counts_once(city):
+    trips = [(ends, int(start), int(end - start)) for ends, start, end in random_trips(300, 7200)]
+    for name, tick in (("fine.csv", 1), ("coarse.csv", 3600)):
+        rows = [(ends, at(start // tick * tick), seconds) for ends, start, seconds in trips]
+        write(city, name, "origin,destination,start,duration", rows)
+    city.configure(TRIPS).compute("transitions")
+    assert city.one("SELECT count(*) FROM transitions") == 300 and city.dropped() == {"repeated": 300}
+
+
+def test_the_usual_share_of_round_trips_is_no_fault(city):
+    write_trips(city, "a.csv", ["A,A"] * 15 + ["A,B"] * 85)
+    city.configure(TRIPS).compute("transitions")
+    assert failed_checks(city, "transitions") == {} and city.dropped() == {"no_direction": 15}
 
 
 @pytest.mark.parametrize(("tick", "copies", "doubted"), [(0.001, 40, True), (0.001, 3, False), (900, 0, False)])

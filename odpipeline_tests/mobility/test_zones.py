@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import h3
 import numpy as np
@@ -78,6 +79,13 @@ def test_files_that_cannot_give_zones_say_why(tmp_path):
     assert "set layer to one of old, new" in refusal("both.gpkg")
     (tmp_path / "cut.geojson").write_text('{"type": "FeatureCollection", "features": [{')
     assert "cannot be read" in refusal("cut.geojson")
+
+
+def test_a_zipped_shapefile_may_lie_in_a_folder(tmp_path):
+    (tmp_path / "gis/wards").mkdir(parents=True)
+    write_projected(tmp_path / "gis/wards/wards.shp")
+    shutil.make_archive(tmp_path / "wards", "zip", tmp_path / "gis")
+    assert read_zones(tmp_path, Zoning(path="wards.zip", columns={"zone": "CODE"})).ids.to_list() == ["1", "2"]
 
 
 def test_coordinates_fall_into_zones(city):

@@ -24,6 +24,14 @@ def test_missing_days_and_new_stations_are_not_silent_sensors(city, caplog):
     assert "others have: BROKEN." in failed_checks(city, "detections")["no_silent_sensors"]
 
 
+def test_a_day_with_a_few_stray_rows_is_a_gap_and_silences_no_sensor(city, caplog):
+    counts(city, 5, dict.fromkeys("ABCDEFGH", range(1, 31)))
+    write(city, "late.csv", HEADER, [(datetime(2025, 5, 31), "A", "Z", 1)])
+    city.compute("detections")
+    assert failed_checks(city, "detections") == {}
+    assert "There is next to no data for 1 of the month's 31 days: 2025-05-31." in caplog.text
+
+
 def test_a_backfill_refreshes_the_checks_which_compare_days_with_data(city):
     counts(city, 6, {"A": range(1, 6), "LATE": range(3, 6)}).compute("health", "2025-06")
     assert failed_checks(city, "health", "2025-06") == {}

@@ -4,6 +4,7 @@ import polars as pl
 
 from odpipeline.engine.context import StepContext
 from odpipeline.engine.step import Check
+from odpipeline.mobility.activity import days_of
 from odpipeline.steps.shared.accounting import some_of
 from odpipeline.warehouse.tables.mobility import SENSOR_DAYS
 
@@ -16,11 +17,12 @@ CHECKS = [EVERY_DAY_HAS_DATA, NO_SILENT_SENSORS]
 
 def record_days(context: StepContext, sensor_days: pl.DataFrame) -> None:
     context.write(SENSOR_DAYS, sensor_days)
-    days = sensor_days.group_by("day").agg(pl.sum("rows")).sort("day")
-    blank = days.with_columns(spell=(pl.col("rows") == 0).rle_id()).filter(rows=0)
+    days = days_of(sensor_days)
+    blank = days.with_columns(spell=pl.col("has_data").rle_id()).filter(has_data=False)
     spells = blank.group_by("spell", maintain_order=True).agg(first=pl.first("day"), last=pl.last("day"))
     named = [f"{first}" if first == last else f"{first} to {last}" for _, first, last in spells.iter_rows()]
-    gap = f"There is no data for {blank.height} of the month's {days.height} days: {some_of(named, 4)}."
+    amount = "next to no" if blank["pace"].sum() else "no"
+    gap = f"There is {amount} data for {blank.height} of the month's {days.height} days: {some_of(named, 4)}."
     context.check(EVERY_DAY_HAS_DATA, not named, gap if named else "Every day has rows.")
 
     silent = sensor_days.filter("silent")

@@ -24,7 +24,7 @@ def close_moves(
     settings, month = context.settings, context.month.key
     noun = "moves between sensors" if settings.source.kind == "detections" else settings.source.kind
     faults = Counter({reason: rows for reason, rows in dropped.items() if REASONS[reason].kind == "fault"})
-    notable = Counter(fixed_device=dropped["fixed_device"])
+    notable = Counter(fixed_device=dropped["fixed_device"], flicker=dropped["flicker"])
     if settings.source.kind == "counts" or context.upstream["sensors"].facts.get("zones"):
         # Journeys within a zone are real. They are only not between zones.
         notable["no_direction"] = round_trips
@@ -59,11 +59,16 @@ def close_moves(
         )
         raise PipelineError(f"{month} is empty: {settings.source.path} gives no transitions, since {why}.")
 
-    large = faults if share > settings.transitions.large_loss_share else Counter()
+    # Many riders bring a bike back to where they took it. Only a month that is mostly round trips is at fault.
+    notable["no_direction"] = round_trips
+    faults = Counter({reason: dropped[reason] for reason in faults}) - notable
+    is_large = faults.total() > settings.transitions.large_loss_share * (moves - never_journeys)
+    large = faults if is_large else Counter()
     for reason, rows in notable.items():
-        if rows > (2 if reason == "too_long" else 1) * accounting.MANY_ROWS * moves:
+        if rows > (2 if reason in ("too_long", "flicker") else 1) * accounting.MANY_ROWS * moves:
             large[reason] += rows
     accounting.record(context, moves, kept, dropped)
+    context.note(round_trips=round_trips)
     accounting.check_losses(context, f"{moves:,} {noun}", described(large))
     context.check(NO_FAULTY_SENSOR, not faulty, " ".join(faulty) or "No sensor stands out.")
 
@@ -75,6 +80,8 @@ def _why(context: StepContext, reason: str, round_trips: int) -> str:
             return f"take over {settings.max_minutes:g} minutes (too_long; see max_minutes)"
         case "impossible_speed":
             return f"are impossibly fast (over {settings.transitions.max_speed_kmh:g} km/h)"
+        case "flicker" if not context.upstream["sensors"].facts.get("with_coordinates"):
+            return f"{REASONS[reason].words}, or identifiers shared by many devices: a [sensors] table would tell which"
         case "no_direction":
             clock = "are at two sensors at once" if settings.source.kind == "detections" else "end before they start"
             if not round_trips:

@@ -150,8 +150,8 @@ REASONS = {
     "shared_identifier": Reason("belong to identifiers that repeatedly move impossibly fast", "fault"),
     "impossible_speed": Reason("are impossibly fast", "fault"),
     "fixed_device": Reason("are fixed devices between neighbouring sensors", "notable"),
-    "flicker": Reason("are flicker between overlapping sensors", "routine"),
-    "no_direction": Reason("have no direction", "fault"),
+    "flicker": Reason("are flicker between overlapping sensors", "notable"),
+    "no_direction": Reason("end where they began, or have no direction", "fault"),
     "too_long": Reason("take too long", "fault"),
 }
 
@@ -192,7 +192,7 @@ SENSOR_DAYS = Table(
         Column(
             "silent",
             pl.Boolean,
-            "It saw nothing while others did, though it had started and usually sees 20 rows a day or more.",
+            "It saw nothing, though it had started, usually sees 20 rows a day or more, and the others were busy.",
         ),
     ),
 )
