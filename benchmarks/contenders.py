@@ -14,8 +14,7 @@ from odpipeline.clustering.indicators import ari
 from odpipeline.clustering.kmeans import minibatch_kmeans
 
 K = 2176
-_MIN_SAMPLES = 16
-_SELECTION = {"min_cluster_size": 100, "cluster_selection_epsilon": 0.1}
+_MIN_CLUSTER_SIZE, _MIN_SAMPLES, _EPSILON = 100, 16, 0.1
 _WARM_UP_ROWS = 3000
 
 
@@ -25,19 +24,29 @@ class Epoch(NamedTuple):
     leaf_nodes: int = 0
 
 
-def _quitefastmst(x: np.ndarray) -> Discovery:
+def _quitefastmst(x: np.ndarray, cluster_selection_epsilon: float = _EPSILON) -> Discovery:
     from fast_hdbscan.hdbscan import clusters_from_spanning_tree
     from quitefastmst import mst_euclid
 
     weights, ends = mst_euclid(x, M=_MIN_SAMPLES)[:2]
-    labels = clusters_from_spanning_tree(np.column_stack([ends, weights]), **_SELECTION)[0]
+    labels = clusters_from_spanning_tree(
+        np.column_stack([ends, weights]),
+        min_cluster_size=_MIN_CLUSTER_SIZE,
+        cluster_selection_epsilon=cluster_selection_epsilon,
+    )[0]
     return Discovery(labels, int(labels.max()) + 1, float(weights.sum()))
 
 
 def _fast_hdbscan(x: np.ndarray) -> Discovery:
     from fast_hdbscan import fast_hdbscan
 
-    labels, _, _, _, tree, *_ = fast_hdbscan(x, min_samples=_MIN_SAMPLES, return_trees=True, **_SELECTION)
+    labels, _, _, _, tree, *_ = fast_hdbscan(
+        x,
+        min_samples=_MIN_SAMPLES,
+        return_trees=True,
+        min_cluster_size=_MIN_CLUSTER_SIZE,
+        cluster_selection_epsilon=_EPSILON,
+    )
     return Discovery(labels, int(labels.max()) + 1, float(tree[:, 2].sum()))
 
 
@@ -55,6 +64,10 @@ DISCOVERY: dict[str, Callable[..., Any]] = {
     "hdbscan": partial(discover, engine="reference"),
     "quitefastmst": _quitefastmst,
     "fast_hdbscan": _fast_hdbscan,
+}
+# fast_hdbscan's labelling does not finish on uniform rows in a plane unless epsilon is 0.
+WITHOUT_EPSILON: dict[str, Callable[..., Any]] = {
+    name: partial(DISCOVERY[name], cluster_selection_epsilon=0.0) for name in ("odpipeline", "quitefastmst")
 }
 EPOCH: dict[str, Callable[..., Any]] = {
     "odpipeline": partial(_epoch, engine="compiled"),
@@ -90,8 +103,8 @@ class Matrix:
             name, run, partial(_load, self._path, *k), partial(_warm_up, run, self.x.shape[1], *k), **options
         )
 
-    def timed_discovery(self, name: str) -> Timing:
-        return self._session.measure(f"Discovery: {self.name}", self.contender(DISCOVERY, name))
+    def timed_discovery(self, family: dict[str, Callable[..., Any]], name: str) -> Timing:
+        return self._session.measure(f"Discovery: {self.name}", self.contender(family, name))
 
     def discovery(self, **peers: dict[str, Any]) -> list[list[str]]:
         """Each peer is given with its `Contender` options."""

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks import real_months, simulated
-from benchmarks.contenders import Matrix
+from benchmarks.contenders import WITHOUT_EPSILON, Matrix
 from benchmarks.harness import Session, Table, duration
 from odpipeline.clustering.indicators import ari
 
@@ -66,14 +66,19 @@ def untuned(session: Session) -> Table:
     for columns, size in _ROWS_BY_COLUMNS.items():
         for shape, make in _SHAPES.items():
             matrix = Matrix(session, shape, partial(make, size, columns, columns))
-            ours, theirs = (matrix.timed_discovery(name) for name in ("odpipeline", "quitefastmst"))
+            ours, theirs = (matrix.timed_discovery(WITHOUT_EPSILON, name) for name in WITHOUT_EPSILON)
             same_tree = math.isclose(ours.result.tree_weight, theirs.result.tree_weight, rel_tol=1e-9)
             agreement = ["yes" if same_tree else "no", f"{ari(ours.result.labels, theirs.result.labels):.3f}"]
             rows.append(
                 [matrix.name, duration(ours.median), duration(theirs.median), theirs.ratio_to(ours), *agreement]
             )
     header = ("Rows", "odpipeline", "quitefastmst", "Time / ours", "Same tree weight", "ARI")
-    return Table("Discovery on simulated rows of every shape", rows, f"Times are medians. {_QUITEFASTMST}", header)
+    return Table(
+        "Discovery on simulated rows of every shape",
+        rows,
+        f"Times are medians, with an epsilon of 0. {_QUITEFASTMST}",
+        header,
+    )
 
 
 def real(session: Session) -> Table:

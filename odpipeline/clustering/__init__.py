@@ -9,4 +9,6 @@ Core distances, spanning-tree edges, labelling and k-means++ all use one exact n
 
 A poor projection or tree therefore costs time, and changes no result. The time depends on the data's intrinsic
 dimension: with dozens of independent columns and no clusters, it approaches a comparison of every pair.
+
+Memory is linear in the rows. The largest structure is the CF-tree: about 16 bytes for each column of each subcluster.
 """

@@ -8,15 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from odpipeline.clustering.box_tree import BoxTree, box_tree
+from odpipeline.clustering.box_tree import BoxTree, blurred_points, box_tree
 from odpipeline.clustering.core_distances import Neighbourhoods, neighbourhoods
 from odpipeline.clustering.group_search import GroupSearch, add_query, launch, new_group_search, next_leaf
-from odpipeline.clustering.projection import project, projection_of, screen_limit, squared_distance
+from odpipeline.clustering.projection import exact_projection, project, projection_of, screen_limit, squared_distance
 from odpipeline.clustering.runtime import Workers, as_int64, inline, kernel, read_only
 from odpipeline.clustering.simd import first_bit
 from odpipeline.feedback.progress import Progress
 
 _MIXED = -1
+_BLURRED_PAIRS_PER_POINT = 100
 _GROUP = 256  # Small, so that an edge found by one group soon bounds the next.
 
 
@@ -215,11 +216,21 @@ def _ascending(edges: Edges) -> Edges:
     return Edges(*(column[order] for column in edges))
 
 
+def _searchable(points: np.ndarray, workers: Workers) -> BoxTree:
+    """Blurred points are compared pair by pair. Where that would outweigh the search, the tree is made exact."""
+    projection = projection_of(points)
+    tree = box_tree(projection, project(projection, points, workers)[0])
+    if blurred_points(tree) ** 2 <= _BLURRED_PAIRS_PER_POINT * len(points):
+        return tree
+    projection = exact_projection(points)
+    return box_tree(projection, project(projection, points, workers)[0])
+
+
 def minimum_spanning_tree(points: np.ndarray, weights: np.ndarray, min_samples: int) -> tuple[Edges, np.ndarray]:
     """The edges between distinct weighted points in ascending order, and the points' squared core distances."""
-    size, projection = len(points), projection_of(points)
+    size = len(points)
     with Workers() as workers:
-        tree = box_tree(projection, project(projection, read_only(points), workers)[0])
+        tree = _searchable(read_only(points), workers)
         points = read_only(points.take(tree.order, axis=0))
         near = neighbourhoods(tree, points, weights[tree.order], min_samples, workers)
         owners = np.full(size + tree.first.size, _MIXED, np.int32)

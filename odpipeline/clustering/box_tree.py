@@ -15,6 +15,7 @@ from odpipeline.clustering.simd import WIDTH, add, add_product, fill, higher, lo
 
 _BOTTOM_NODE = 18 * WIDTH  # So many points nearly always fit the leaves of one node.
 _SPLIT_SAMPLE = 48
+_BLURRED_WITHIN = 16  # A leaf is blurred if it is no wider than so many times its rounding error.
 
 
 class BoxTree(NamedTuple):
@@ -40,14 +41,14 @@ def boxes_at(tree: BoxTree, first: int, axis: int) -> tuple[Any, Any]:
 
 
 @inline
-def to_points(total: Any, query: np.float32, points: Any) -> Any:
+def to_points(total: Any, query: np.floating, points: Any) -> Any:
     """Add one axis to the squared distances from a query to the points of a leaf."""
     step = subtract(points, fill(query))
     return add_product(total, step, step)
 
 
 @inline
-def to_boxes(total: Any, query: np.float32, boxes: tuple[Any, Any]) -> Any:
+def to_boxes(total: Any, query: np.floating, boxes: tuple[Any, Any]) -> Any:
     return to_points(total, query, lower(higher(fill(query), boxes[0]), boxes[1]))
 
 
@@ -59,7 +60,7 @@ def _halve(rows: np.ndarray, rank: int, order: np.ndarray, start: int, stop: int
     widest, axis, middle = -1.0, 0, 0.0
     for block in range(0, rank, WIDTH):
         origin = load(rows, order[start] * rank + block)
-        total = squares = fill(np.float32(0))
+        total = squares = fill(rows.dtype.type(0))
         for i in range(start, stop, step):
             offset = subtract(load(rows, order[i] * rank + block), origin)
             total = add(total, offset)
@@ -127,7 +128,7 @@ def refit(tree: BoxTree, rows: np.ndarray, bounds: np.ndarray) -> None:
                 tree.boxes[box + axis * 2 * WIDTH], tree.boxes[box + (axis * 2 + 1) * WIDTH] = least, most
             continue
         for block in range(0, rank, WIDTH):
-            low, high = fill(np.float32(np.inf)), fill(np.float32(-np.inf))
+            low, high = fill(rows.dtype.type(np.inf)), fill(rows.dtype.type(-np.inf))
             for point in range(first, first + count):
                 row = load(rows, tree.order[point] * rank + block)
                 low, high = lower(low, row), higher(high, row)
@@ -148,9 +149,17 @@ def box_tree(projection: Projection, rows: np.ndarray) -> BoxTree:
     order = np.arange(size, dtype=np.int32)
     # A node has 32 children, or over 32 points in leaves, or over _BOTTOM_NODE points: under size / 15 in all.
     first, count = (np.zeros((size // 15 + 3) * WIDTH, np.int32) for _ in range(2))
-    scratch = np.empty(2 * WIDTH, np.float32)
+    scratch = np.empty(2 * WIDTH, rows.dtype)
     used, depth = _grow(rows, projection.rank, order, first, count, scratch)
-    boxes = aligned(used * projection.rank * 2, np.float32)
-    tree = BoxTree(projection, size, depth, order, first[:used], count[:used], np.zeros(rows.size, np.float32), boxes)
+    boxes = aligned(used * projection.rank * 2, rows.dtype)
+    tree = BoxTree(projection, size, depth, order, first[:used], count[:used], np.zeros_like(rows), boxes)
     refit(tree, rows, scratch)
     return tree
+
+
+def blurred_points(tree: BoxTree) -> int:
+    """How many points lie in leaves so narrow that the screen can hardly tell them from the leaves around."""
+    leaves = np.flatnonzero((tree.first < tree.size) & (tree.children > 1))
+    low, high = tree.boxes.reshape(-1, tree.projection.rank, 2, WIDTH)[leaves // WIDTH, :, :, leaves % WIDTH].T
+    blurred = (high - low).max(axis=0) <= _BLURRED_WITHIN * tree.projection.drift * np.abs(high).max(axis=0)
+    return int(tree.children[leaves[blurred]].sum())

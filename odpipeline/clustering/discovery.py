@@ -1,4 +1,15 @@
-"""Exact HDBSCAN, with Euclidean distances and excess-of-mass selection."""
+"""Exact HDBSCAN, with Euclidean distances and excess-of-mass selection.
+
+The spanning tree weighs what the `hdbscan` package's exact one does. Labels can differ only where edges tie, which is
+where the package's own labels depend on row order. Edges tie without repeated rows too, since all the short edges of a
+point reach its core distance. These cases are settled as follows:
+
+- A point that ties between two clusters joins the nearer one. That leaves a little less noise than the package does.
+- A row repeated `min_cluster_size` times can be a cluster alone.
+- A row repeated more than `min_samples` times never comes apart. As a cluster, only epsilon merges it with others.
+- Without a split into two large enough parts, every row is noise and `k` is 0, as in the package.
+- With too few rows, `min_samples` is lowered to fit, as in the package.
+"""
 
 from dataclasses import dataclass
 

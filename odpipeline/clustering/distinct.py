@@ -50,7 +50,11 @@ def _number_points(
 
 
 def distinct_rows(x: np.ndarray, repeats: np.ndarray | None) -> Distinct:
-    """Points are ordered by a 64-bit fingerprint of their values, which is much quicker than sorting rows."""
+    """Points are ordered by a 64-bit fingerprint of their values, which is much quicker than sorting rows.
+
+    Two rows with one fingerprint stay separate points, but ties between them follow row order. Among a million
+    distinct rows, the chance of such a pair is about 3 in 100 million.
+    """
     rows, point_of_row = np.empty(len(x), np.int32), np.empty(len(x), np.int32)
     fingerprints = np.empty(len(x), np.uint64)
     table = np.zeros(1 << (len(x) * 5 // 4).bit_length(), np.int32)

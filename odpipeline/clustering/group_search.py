@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from odpipeline.clustering.box_tree import BoxTree, boxes_at, points_at, to_boxes, to_points
-from odpipeline.clustering.projection import project_row
+from odpipeline.clustering.projection import on_screen, project_row
 from odpipeline.clustering.runtime import as_int64, inline
 from odpipeline.clustering.simd import at_most, differing, fill, first_bit, first_smallest, keep, load
 
@@ -38,9 +38,9 @@ def new_group_search(tree: BoxTree, size: int, owners: np.ndarray = _NO_OWNERS) 
     levels = tree.depth + 2
     return GroupSearch(
         rows=np.empty(size, np.int64),
-        queries=np.empty((size, tree.projection.rank), np.float32),
+        queries=np.empty((size, tree.projection.rank), tree.points.dtype),
         slack=np.empty(size),
-        limit=np.empty(size, np.float32),
+        limit=np.empty(size, tree.points.dtype),
         owners=owners,
         scratch=np.empty(tree.projection.axes.shape[1]),
         members=np.empty((levels, size + _AT_ONCE), np.uint32),
@@ -82,7 +82,7 @@ def _screen(tree: BoxTree, group: GroupSearch, level: int, size: int, first: int
         members[spare] = members[0]
     for i in range(0, size, _AT_ONCE):
         a, b, c, d = members[i], members[i + 1], members[i + 2], members[i + 3]
-        to_a = to_b = to_c = to_d = fill(np.float32(0))
+        to_a = to_b = to_c = to_d = fill(on_screen(tree.projection, 0.0))
         if first < tree.size:
             for axis in range(np.uint64(tree.projection.rank)):
                 points = points_at(tree, first, count, as_int64(axis))

@@ -1,4 +1,8 @@
-"""Mini-batch k-means (Sculley, 2010) as scikit-learn runs it, drawing the same random numbers in the same order."""
+"""Mini-batch k-means (Sculley, 2010) as scikit-learn runs it, drawing the same random numbers in the same order.
+
+The two give the same centres unless a tie parts them, and then differ as two seeds would. Ties are common when K is
+close to the size of the seeding sample.
+"""
 
 import math
 from collections.abc import Iterator

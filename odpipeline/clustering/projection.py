@@ -2,7 +2,7 @@
 
 Rows are centred, scaled and rotated onto their principal axes, and axes without variance are dropped. None of this
 lengthens a distance by more than rounding, which `screen_limit` allows for. So the screen never rejects a true
-neighbour.
+neighbour. Rows that agree to about six digits all pass it together, and need the slower `exact_projection`.
 """
 
 import math
@@ -12,11 +12,10 @@ import numpy as np
 
 from odpipeline.clustering.joined_rows import Rows
 from odpipeline.clustering.runtime import Workers, inline, kernel
-from odpipeline.clustering.simd import WIDTH, WIDTH64, add_product, fill, load, store
+from odpipeline.clustering.simd import HALF, WIDTH, add_product, fill_half, load_half, store
 
 _SAMPLE = 4096
 _NEGLIGIBLE_VARIANCE = 1e-13
-_ROUNDING = 2.0**-23  # Twice the relative error of one float32 operation.
 _LARGEST_COORDINATE = 1e14  # Its square fits float32, as does that of a gap 1e32 times smaller.
 NO_LIMIT = 1e38  # Beyond any screened distance, yet below the infinity that marks an empty lane.
 
@@ -26,6 +25,19 @@ class Projection(NamedTuple):
     axes: np.ndarray  # Columns by scaled axes, padded with zeros to whole vectors.
     rank: int
     scale: float
+    rounding: np.floating  # Twice the relative error of one operation, in the type of the screening coordinates.
+    drift: float  # How far projecting may move a row, as a share of its distance from the centre.
+
+
+def exact_projection(x: np.ndarray) -> Projection:
+    """Keeps every column in float64, and scales by a power of two, so that no row moves at all."""
+    columns, scale = x.shape[1], 2.0 ** math.floor(math.log2(_scale_of(x)))
+    axes = np.eye(columns, -(-columns // HALF) * HALF) * scale
+    return Projection(np.zeros(columns), axes, columns, scale, np.finfo(np.float64).eps, 0.0)
+
+
+def _scale_of(x: Rows) -> float:
+    return float(_LARGEST_COORDINATE / max(x.max(), -x.min(), 1e-100))
 
 
 def projection_of(x: Rows) -> Projection:
@@ -33,7 +45,7 @@ def projection_of(x: Rows) -> Projection:
     sample = x[np.linspace(0, len(x) - 1, min(len(x), _SAMPLE)).astype(np.intp)]
     # A real row, because the median itself may lie outside the subspace that the rows span.
     centre = sample[np.abs(sample - np.median(sample, axis=0)).sum(axis=1).argmin()].copy()
-    scale = _LARGEST_COORDINATE / max(x.max(), -x.min(), 1e-100)
+    scale, rounding = _scale_of(x), np.finfo(np.float32).eps
     offsets = (sample - centre) * scale
     # Each row counts by direction alone, so that an outlier cannot make the other axes look negligible.
     offsets /= np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), 1e-100)
@@ -41,9 +53,9 @@ def projection_of(x: Rows) -> Projection:
     variances, directions = np.linalg.eigh(np.einsum("ri,rj->ij", offsets, offsets))
     directions = directions[:, variances >= _NEGLIGIBLE_VARIANCE * variances[-1]]
     rank = directions.shape[1]
-    axes = np.zeros((x.shape[1], -(-rank // WIDTH64) * WIDTH64))
+    axes = np.zeros((x.shape[1], -(-rank // HALF) * HALF))
     axes[:, :rank] = directions * scale
-    return Projection(centre, axes, rank, float(scale))
+    return Projection(centre, axes, rank, scale, rounding, 2 * float(rounding))
 
 
 @inline
@@ -71,24 +83,30 @@ def project_row(
     """Write the row's screening coordinates to `out[at:]`, and return how far rounding may have moved them."""
     padded = projection.axes.shape[1]
     length = 0.0
-    for first in range(0, padded, WIDTH64):
-        total = fill(0.0)
+    for first in range(0, padded, HALF):
+        total = fill_half(0.0)
         length = 0.0
         for column in range(x.shape[1]):
             offset = x[row, column] - projection.centre[column]
             length += offset * offset
-            total = add_product(total, fill(offset), load(projection.axes, column * padded + first))
+            total = add_product(total, fill_half(offset), load_half(projection.axes, column * padded + first))
         store(scratch, first, total)
     for axis in range(projection.rank):
         out[np.uint64(at + axis)] = scratch[axis]
-    return 2 * _ROUNDING * math.sqrt(length) * projection.scale + 1e-18
+    return projection.drift * math.sqrt(length) * projection.scale + 1e-18
 
 
 @inline
-def screen_limit(projection: Projection, squared: float, slack: float) -> np.float32:
+def on_screen(projection: Projection, value: float) -> np.floating:
+    """A number in the type of the screening coordinates."""
+    return type(projection.rounding)(value)
+
+
+@inline
+def screen_limit(projection: Projection, squared: float, slack: float) -> np.floating:
     """The largest screened squared distance of any point whose exact squared distance is at most `squared`."""
-    reach = (math.sqrt(squared) * projection.scale + slack) * (1 + (projection.rank + 8) * _ROUNDING)
-    return np.float32(min(reach * reach, NO_LIMIT))
+    reach = (math.sqrt(squared) * projection.scale + slack) * (1 + (projection.rank + 8) * projection.rounding)
+    return on_screen(projection, min(reach * reach, NO_LIMIT))
 
 
 @kernel
@@ -107,7 +125,7 @@ def _project(
 
 def project(projection: Projection, x: np.ndarray, workers: Workers | None = None) -> tuple[np.ndarray, np.ndarray]:
     """Flat screening coordinates, with room for a vector load past the last row, and each row's slack."""
-    out, slack = np.zeros(len(x) * projection.rank + WIDTH, np.float32), np.empty(len(x))
+    out, slack = np.zeros(len(x) * projection.rank + WIDTH, projection.rounding.dtype), np.empty(len(x))
 
     def work(start: int, stop: int) -> None:
         _project(projection, x, start, stop, np.empty(projection.axes.shape[1]), out, slack)

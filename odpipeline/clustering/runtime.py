@@ -1,6 +1,7 @@
 """How functions are compiled, and how their work is shared between threads.
 
 Results never depend on the number of threads. NUMBA_NUM_THREADS lowers that number.
+Kernels inline code from one another's modules, so an edit to any file in this package compiles them all again.
 """
 
 import zlib
@@ -15,6 +16,7 @@ from typing import Any, Self, cast
 import numba
 import numpy as np
 from numba.extending import intrinsic
+from numpy.typing import DTypeLike
 
 from odpipeline.feedback.machine import usable_cpus
 from odpipeline.feedback.progress import Progress, log
@@ -76,7 +78,7 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
-def aligned(size: int, dtype: type) -> np.ndarray:
+def aligned(size: int, dtype: DTypeLike) -> np.ndarray:
     """An uninitialised flat array that starts on a cache line, so that no vector load straddles two."""
     raw = np.empty(size * np.dtype(dtype).itemsize + 64, np.uint8)
     skip = -raw.ctypes.data % 64

@@ -12,7 +12,8 @@ import numpy as np
 from odpipeline.clustering.box_tree import BoxTree, box_tree
 from odpipeline.clustering.projection import NO_LIMIT, Projection, project, screen_limit, squared_distance
 from odpipeline.clustering.runtime import as_int64, inline, kernel, read_only
-from odpipeline.clustering.single_search import SingleSearch, begin, new_single_search, next_point
+from odpipeline.clustering.simd import first_bit
+from odpipeline.clustering.single_search import SingleSearch, begin, new_single_search, next_points
 
 _REMEMBERED = 24
 
@@ -71,9 +72,12 @@ def _appraise(
     """The potential that a candidate would remove, and how many points it would take, listed in `taken[out]`."""
     remembered, gain, count, seen = state.remembered[candidate], 0.0, 0, 0
     level = begin(tree, search, x, candidate)[1] if remembered[0] < 0 else as_int64(0)
+    first = wanted = 0
     while state.closest[candidate] > 0:
         if remembered[0] < 0:
-            slot, level = next_point(tree, search, level, np.float32(NO_LIMIT))
+            if not wanted:
+                first, wanted, level = next_points(tree, search, level, np.float32(NO_LIMIT))
+            slot, wanted = first + first_bit(wanted) if wanted else -1, wanted & (wanted - 1)
         else:
             seen += 1
             slot = remembered[seen] if seen <= remembered[0] else -1

@@ -1,4 +1,4 @@
-"""Vector (SIMD) operations for kernels. A vector is 128 bytes of numbers, and each number is one of its lanes.
+"""Vector (SIMD) operations for kernels. A vector is a fixed number of values, which are called its lanes.
 
 LLVM does not vectorise a loop over columns that keeps one running sum per point, and every distance computation here
 is such a loop. These operations emit generic LLVM vector code, which is lowered to whatever the processor has. Loads
@@ -15,16 +15,15 @@ from numba.extending import intrinsic, models, register_model
 
 from odpipeline.clustering.runtime import inline
 
-WIDTH = 32  # Lanes of float32 or int32.
-WIDTH64 = 16  # Lanes of float64.
+WIDTH = 32
+HALF = 16  # So many float64 lanes leave registers to spare.
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        self.count = WIDTH * 32 // dtype.bitwidth
-        super().__init__(f"Vector({dtype})")
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Vector({dtype}, {count})")
 
 
 @register_model(Vector)
@@ -42,9 +41,9 @@ def _emits(signature: Any, emit: Callable[..., Any]) -> Any:
     return signature, lambda context, builder, _, values: emit(context, builder, *values)
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, count: int) -> Any:
     first = builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
-    return builder.bitcast(first, context.get_value_type(Vector(array_type.dtype)).as_pointer())
+    return builder.bitcast(first, context.get_value_type(Vector(array_type.dtype, count)).as_pointer())
 
 
 def _broadcast(builder: Any, value: Any, count: int) -> Any:
@@ -60,26 +59,38 @@ def _pick(builder: Any, comparison: str, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
 
 
-@_operation
-def load(_: Any, array: Any, offset: Any) -> Any:
-    def emit(context: Any, builder: Any, values: Any, at: Any) -> Any:
-        return builder.load(_address(context, builder, array, values, at), align=4)
+def _sources(count: int) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """The operations that make a vector of so many lanes: from an array, and from one value."""
 
-    return _emits(Vector(array.dtype)(array, types.int64), emit)
+    def load(_: Any, array: Any, offset: Any) -> Any:
+        def emit(context: Any, builder: Any, values: Any, at: Any) -> Any:
+            return builder.load(_address(context, builder, array, values, at, count), align=4)
+
+        return _emits(Vector(array.dtype, count)(array, types.int64), emit)
+
+    def fill(_: Any, value: Any) -> Any:
+        return _emits(Vector(value, count)(value), lambda _, builder, scalar: _broadcast(builder, scalar, count))
+
+    return _operation(load), _operation(fill)
+
+
+load, fill = _sources(WIDTH)
+load_half, fill_half = _sources(HALF)
 
 
 @_operation
 def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, values: Any, at: Any, vector: Any) -> None:
-        builder.store(vector, _address(context, builder, array, values, at), align=4)
+        builder.store(vector, _address(context, builder, array, values, at, lanes.count), align=4)
 
     return _emits(types.void(array, types.int64, lanes), emit)
 
 
 @_operation
-def fill(_: Any, value: Any) -> Any:
-    lanes = Vector(value)
-    return _emits(lanes(value), lambda _, builder, scalar: _broadcast(builder, scalar, lanes.count))
+def shifted(_: Any, before: Any, lanes: Any) -> Any:
+    """The last lane of `before`, then all of `lanes` but their last."""
+    picks = ir.Constant(ir.VectorType(_I32, lanes.count), list(range(lanes.count - 1, 2 * lanes.count - 1)))
+    return _emits(lanes(lanes, lanes), lambda _, builder, u, v: builder.shuffle_vector(u, v, picks))
 
 
 @_operation
@@ -148,6 +159,11 @@ def keep(_: Any, lanes: Any, bits: Any) -> Any:
 @_operation
 def first_bit(_: Any, bits: Any) -> Any:
     return _emits(types.int64(types.int64), lambda _, builder, mask: builder.cttz(mask, cgutils.false_bit))
+
+
+@_operation
+def count_bits(_: Any, bits: Any) -> Any:
+    return _emits(types.int64(types.int64), lambda _, builder, mask: builder.ctpop(mask))
 
 
 @inline

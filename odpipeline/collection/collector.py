@@ -1,4 +1,8 @@
-"""Lands an MQTT feed in a folder. A message is acknowledged only once it is on the disk."""
+"""Lands an MQTT feed in a folder. A message is acknowledged only once it is on the disk.
+
+Messages that arrive together are checked together and share one fsync. A batch costs about as much as one message, so
+the broker's limit on messages in flight should stay at 20 or more.
+"""
 
 import signal
 import threading
@@ -53,7 +57,7 @@ def collect(
     A broker that fails at the start is an error. One that fails later is retried for ever.
     """
     if find_spec("paho") is None:
-        raise PipelineError("Collecting needs paho-mqtt. Install the extra mqtt: in a clone, pip install '.[mqtt]'.")
+        raise PipelineError("Collecting needs paho-mqtt. Install odpipeline with the extra mqtt.")
     from odpipeline.collection.subscription import Subscription
 
     subscription = Subscription(host, port, topics, client_id, tls, ca_file)

@@ -1,4 +1,8 @@
-"""Runs jobs on an existing Dask cluster."""
+"""Runs jobs on an existing Dask cluster.
+
+Each step sends each of its variables once, as a table of distinct values and each cell's row in it, and the workers
+assemble the matrices. The scheduler keeps a copy until the step ends. Two runs on one cluster share no task or data.
+"""
 
 import pickle
 import time

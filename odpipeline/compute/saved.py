@@ -1,4 +1,4 @@
-"""Finished fits on disk, from which an interrupted study resumes."""
+"""Finished fits on disk, from which an interrupted study resumes. They are removed when it ends."""
 
 import shutil
 from collections.abc import Iterator

@@ -1,4 +1,16 @@
-"""How much of a variable a partition explains, and whether luck would do as well."""
+"""How much of a variable a partition explains, and whether luck would do as well.
+
+A million cells are not a million observations of a sensor's height, so values are permuted at the level where they are
+defined. Sensors exchange values, at both ends at once. `shuffling` has the rules for pairs and for days, which are
+stricter than a free permutation. It follows that:
+
+- Only cluster means count. Where flows vary with the distance from the centre alone, `coordinates` explains little.
+- A variable of time earns nothing for a cycle that is the same every day.
+- A variable that only drifts, or changes once in the month, cannot be told from a drift in travel.
+- The partition includes the candidates accepted so far, so `day_period` is related to any that includes `hour`.
+- Once `coordinates` is accepted in a city with few sensors, the clusters all but name them. They then explain any
+  variable of sensors well, and a real effect is easily missed.
+"""
 
 from collections.abc import Iterator
 from itertools import batched, chain, islice, repeat

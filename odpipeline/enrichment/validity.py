@@ -1,4 +1,8 @@
-"""Silhouette, Davies-Bouldin and Calinski-Harabasz, as scikit-learn defines them, on rows that stand for many cells."""
+"""Silhouette, Davies-Bouldin and Calinski-Harabasz, as scikit-learn defines them, on rows that stand for many cells.
+
+There are two exceptions. Above 10,000 distinct rows, Silhouette is the mean over a seeded sample of 2,000 cells. And
+when every cluster consists of equal rows, Calinski-Harabasz is infinite, where scikit-learn gives 1.
+"""
 
 import math
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""Attaches sensors to the nearest point of the connected street network."""
+"""Attaches sensors to the nearest point of the connected street network.
+
+Only streets that the mode can both reach and leave count, and never tunnels. The longest connected network is
+preferred. A sensor out of its reach may attach to a separate one of at least 2 km, such as an island's.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,8 @@
-"""Route distances between sensors, through the streets of an OpenStreetMap extract."""
+"""Route distances between sensors, through the streets of an OpenStreetMap extract.
+
+A distance is the shortest path between the points where two sensors meet the streets, plus the straight step from each
+sensor to its street. `road_rules` says which streets a mode may use, and `road_snapping` where a sensor meets them.
+"""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -22,10 +26,7 @@ class RouteDistances(NamedTuple):
 
 
 def route_distances(network: Path, sensors: pl.DataFrame, mode: Mode, max_snap_m: float) -> RouteDistances:
-    """The shortest route for every ordered pair of different sensors, given as `sensor`, `lat` and `lon`.
-
-    A distance includes the straight step from each sensor to its street.
-    """
+    """The shortest route for every ordered pair of different sensors, given as `sensor`, `lat` and `lon`."""
     if mode not in RULES:
         raise PipelineError(f"There is no route mode {mode!r}. Choose from {', '.join(RULES)}.")
     lat, lon = (sensors[name].cast(pl.Float64).to_numpy() for name in ("lat", "lon"))

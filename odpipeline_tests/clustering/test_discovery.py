@@ -7,6 +7,7 @@ from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import cdist, squareform
 from sklearn.metrics import adjusted_rand_score
 
+from odpipeline.clustering import boruvka
 from odpipeline.clustering.discovery import cut, discover, spanning_tree
 
 
@@ -31,6 +32,18 @@ def test_every_edge_of_the_tree_equals_brute_force(awkward, min_samples):
     expected = brute_force_heights(x, min_samples)
     np.testing.assert_allclose(np.sort(np.r_[reach, np.repeat(core, repeats - 1)]), expected, rtol=1e-13)
     assert tree.weight == pytest.approx(expected.sum(), rel=1e-12, abs=0)
+
+
+@pytest.mark.parametrize("noise", [1e-7, 1e-12])
+def test_nearly_equal_rows_are_told_apart_by_the_screen(rng, monkeypatch, noise):
+    """Rows that pass the screen together are compared pair by pair, so that the time grows with their square."""
+    trees, searchable = [], boruvka._searchable
+    monkeypatch.setattr(boruvka, "_searchable", lambda *given: trees.append(searchable(*given)) or trees[-1])
+    x = rng.normal(size=(3, 4))[rng.integers(3, size=2000)] + rng.normal(0, noise, (2000, 4))
+    assert discover(x).tree_weight == pytest.approx(brute_force_heights(x, 16).sum(), rel=1e-13)
+    assert (trees[0].points.dtype, boruvka.blurred_points(trees[0])) == (np.float64, 0)
+    discover(rng.normal(size=(2000, 4)))
+    assert trees[1].points.dtype == np.float32
 
 
 def test_small_weighted_inputs_equal_brute_force(rng):

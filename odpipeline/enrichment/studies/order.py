@@ -1,4 +1,9 @@
-"""The chain under other orders of the candidates."""
+"""The chain under other orders of the candidates.
+
+Columns are always laid out in the configured order, so a fit depends only on the set of variables, and the 120 orders
+of five candidates need at most 32 fits. The first candidate to pass stage 1 is accepted whatever its NMI, so among n
+candidates a share near 1/n usually means "accepted when first".
+"""
 
 import math
 from collections.abc import Sequence

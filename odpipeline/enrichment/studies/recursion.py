@@ -1,4 +1,8 @@
-"""Discovery again on the excluded cells, round after round. The month's population stays as it is."""
+"""Discovery again on the excluded cells, round after round. The month's population stays as it is.
+
+The paper leaves the stopping rule open. Ours stops after `max_depth` rounds, when too few cells are left for two
+groups, or at a round that finds fewer than two groups or recovers less than `min_recovered_share`.
+"""
 
 from typing import Any
 
