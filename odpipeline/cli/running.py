@@ -18,8 +18,8 @@ from odpipeline.engine.selection import monthly, needed_for
 from odpipeline.engine.staleness import MonthState
 from odpipeline.engine.workspace import Workspace
 from odpipeline.feedback.errors import PipelineError
+from odpipeline.feedback.wording import some_of
 from odpipeline.spacetime.months import Month
-from odpipeline.steps.shared.accounting import some_of
 
 if TYPE_CHECKING:
     from odpipeline.defs.launch import Launcher

@@ -22,8 +22,6 @@ from odpipeline.warehouse.store import MonthStore, write_parquet
 from odpipeline.warehouse.table import Table
 from odpipeline.warehouse.validation import CheckFailedError, validated
 
-__all__ = ["CheckFailedError", "ProductContext", "Result", "StepContext"]
-
 
 class _Output:
     """A new result in a folder of its own. The folder is removed if the `with` block fails."""

@@ -72,6 +72,8 @@ def withdraw(workspace: Workspace, store: MonthStore) -> None:
     if paths := to_withdraw(workspace, store):
         for path in paths:
             path.unlink()
+            if not any(path.parent.iterdir()):
+                path.parent.rmdir()
         log.warning(
             "%s: its report and exports were removed, because they were made with a lower min_devices.", store.month
         )

@@ -16,7 +16,8 @@ type Published = Mapping[MonthStore, Mapping[str, Manifest]]
 def refresh_products(workspace: Workspace, published: Published) -> None:
     """A product that cannot be made is removed, since it would describe other months than those on show."""
     store = workspace.product_store
-    before, made = store.manifests(), {}
+    before = store.manifests()
+    made: dict[str, Manifest] = {}
     try:
         for product in workspace.products.values():
             made[product.name] = _up_to_date(workspace, product, published, made)

@@ -9,12 +9,12 @@ from odpipeline.engine.result import Result
 from odpipeline.engine.selection import needed_for
 from odpipeline.engine.step import Consulted, Step
 from odpipeline.engine.workspace import Workspace
+from odpipeline.feedback.wording import some_of
 from odpipeline.spacetime.months import Month
 from odpipeline.warehouse.manifest import Inputs, Manifest, differences, fingerprint
 
 FOLLOWS = "it follows "
 KEPT_DAYS = "_kept"
-_FILES_NAMED = 3
 
 
 def has_every_table(manifest: Manifest, step: Step) -> bool:
@@ -137,10 +137,10 @@ class MonthState:
             "source.path no longer matches": present,
             "raw files have changed": self._changed_files,
         }
-        why = "; ".join(f"{cause}: {_some(names)}" for cause, names in causes.items() if names)
+        why = "; ".join(f"{cause}: {some_of(names, 3)}" for cause, names in causes.items() if names)
         unused = f" Their new rows for {day_ranges(kept.unused)} are not used." if kept.unused else ""
         if changed := self._settings_not_applied():
-            unused += f" Changes to {_some(changed)} cannot reach the stored rows."
+            unused += f" Changes to {some_of(changed, 3)} cannot reach the stored rows."
         return (
             f"Its stored rows are kept, because the raw files now hold {lacking} ({why}).{unused} Put the missing "
             f"rows back, or replace the month by what is there with `odpipeline run --month {self.month.key} --force`."
@@ -232,8 +232,3 @@ class MonthState:
 
     def _files(self, step: Step) -> dict[str, str]:
         return self._other_files(step) | (self._raw_digests if step.reads_raw else {})
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _FILES_NAMED
-    return ", ".join(names[:_FILES_NAMED]) + (f" and {more:,} more" if more > 0 else "")

@@ -11,6 +11,7 @@ from odpipeline.engine.selection import monthly, needed_for
 from odpipeline.engine.staleness import FOLLOWS, MonthState
 from odpipeline.engine.workspace import Workspace
 from odpipeline.feedback.errors import PipelineError
+from odpipeline.feedback.wording import some_of
 from odpipeline.sources.dates import month_in_name
 from odpipeline.spacetime.months import Month
 from odpipeline.warehouse import catalogue
@@ -91,7 +92,7 @@ def refuse_what_cannot_run(state: MonthState) -> None:
         rebuildable = {name for name, step in state.workspace.steps.items() if step.on_demand}
         if lost := sorted({*store.lost_records(), *broken} - rebuildable):
             raise PipelineError(
-                f"{key} was purged, and its stored {', '.join(lost)} cannot be read. Nothing was deleted. Restore "
+                f"{key} was purged, and its stored {some_of(lost, 3)} cannot be read. Nothing was deleted. Restore "
                 f"{store.folder} from a backup, or, with the raw files, use `odpipeline run --month {key} --force`."
             )
     elif not state.kept:

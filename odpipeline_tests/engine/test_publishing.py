@@ -93,7 +93,7 @@ def test_raising_the_threshold_withdraws_what_cannot_be_made_again(tiny, month_i
     tiny.add_settings("[privacy]\nmin_devices = 50")
     assert tiny.statuses()[MAY].state != "current"
     assert "lower min_devices" in tiny.cli("run").output
-    assert before and delivered(tiny) == {}
+    assert before and delivered(tiny) == {} and not (tiny.root / "data/exports" / MAY).exists()
     tiny.edit("odpipeline.toml", "min_devices = 50", "")
     (tiny.root / "data/raw/2025-05-broken.csv").unlink(missing_ok=True)
     assert tiny.cli("run").code == 0 and delivered(tiny) == before

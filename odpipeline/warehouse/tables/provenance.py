@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from odpipeline.spacetime.months import INSTANT
+from odpipeline.spacetime.clocks import INSTANT
 from odpipeline.warehouse.table import Column, Table, text
 from odpipeline.warehouse.tables.enrichment import CANDIDATE, DECISION_RECORD, OUTCOME
 from odpipeline.warehouse.tables.evidence import VERDICT
