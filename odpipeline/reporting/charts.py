@@ -7,12 +7,13 @@ from typing import NamedTuple
 from odpipeline.reporting.phrases import compact, roughly, signed_percent
 
 _FILLED = 0.76
+_STUB = 2
 _TOPS = (1, 1.2, 1.4, 1.6, 2, 3, 4, 5, 6, 8, 10)
 _REACHES = (10, 25, 50, 100, 200, 300)
 
 
 class Bar(NamedTuple):
-    """Without a value it fills the chart's height, to show that something is missing."""
+    """Without a value it is a stub, unless it is "missing", which shades the chart's whole height."""
 
     value: float | None
     look: str
@@ -79,7 +80,7 @@ def column_chart(
         return round(100 * (1 - value / top), 2)
 
     def column(middle: float, bar: Bar) -> Column:
-        summit = 0 if bar.value is None else down(bar.value)
+        summit = down(bar.value) if bar.value is not None else 0 if bar.look == "missing" else 100 - _STUB
         return Column(
             left=across(middle - _FILLED / 2),
             middle=across(middle),

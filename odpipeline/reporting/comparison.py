@@ -17,7 +17,8 @@ class Compared(NamedTuple):
     """Each pair's exact `trips`, whether it is `published`, and its `family`, if the month has families."""
     families: pl.DataFrame
     """The table `published_families`."""
-    days: int
+    days: float
+    """Its trips over its trips a day, so a day with a gap counts as part of one."""
     has_devices: bool
 
 

@@ -20,6 +20,13 @@ def _expected(name: str, min_devices: int) -> pl.Expr:
     return shown(pl.col(name), min_devices, pl.col(name) >= min_devices).alias(name)
 
 
+def trips_per_day(days: pl.DataFrame) -> float:
+    """Of rows of `daily_trips`. A day with a gap would pull the mean down, so it counts only if every day has one."""
+    complete = days.filter(data="complete")
+    trips = (complete if complete.height else days)["trips"].drop_nulls()
+    return trips.sum() / max(trips.len(), 1)
+
+
 def daily(travel: Travel, days: pl.DataFrame) -> pl.DataFrame:
     """`days` is the table `daily_trips`."""
     counted = travel.grouped("day").rows.filter("enough")["day"].to_list()

@@ -7,7 +7,6 @@ import polars as pl
 
 from odpipeline.reporting.flows import ALL_DAY
 from odpipeline.reporting.phrases import (
-    amount,
     counted,
     day_runs,
     listed,
@@ -18,7 +17,7 @@ from odpipeline.reporting.phrases import (
 )
 from odpipeline.reporting.results import Results
 from odpipeline.reporting.sections.changes import volume_change
-from odpipeline.reporting.sections.days import standing_out
+from odpipeline.reporting.sections.days import standing_out, weekday_holidays
 from odpipeline.reporting.sections.effects import IS_CLEAR, effect_sentence
 from odpipeline.reporting.sections.method import setting_text
 from odpipeline.reporting.sections.quality import loss_sentence
@@ -27,6 +26,7 @@ from odpipeline.reporting.sections.rhythms import peak_sentence
 MOST_HEADLINES = 5
 _NOTABLE_GAP = 0.01
 _NOTABLE_DRIFT = 0.2
+_NOTABLE_HOLIDAY_PCT = 10
 _MANY_PLACES = 0.05
 
 
@@ -51,10 +51,16 @@ def _gaps(results: Results) -> Iterator[str]:
     if missing.len():
         yield (
             f"There is no data for {missing.len()} of the month's {days.height} days ({day_runs(missing)}). "
-            f"Totals and averages cover the other {days.height - missing.len()}."
+            f"Totals cover the other {days.height - missing.len()}."
         )
     if partial.len():
-        yield f"Some hours have no data on {day_runs(partial)}."
+        is_short = partial.is_in(results.gaps.filter(pl.col("sensor").is_null(), gap="hours")["first_day"].implode())
+        kinds = {
+            "Some hours have no data": partial.filter(is_short),
+            "There is almost no data": partial.filter(~is_short),
+        }
+        said = [f"{words} on {day_runs(some)}." for words, some in kinds.items() if some.len()]
+        yield " ".join([*said, *(["Daily averages rest on the complete days."] if "complete" in days["data"] else [])])
     # A quiet place that was shut for a day is listed with the unusual days, and is no warning about the month.
     shut = results.gaps.filter(pl.col("gap").is_in(["outage", "stopped"])).join(results.places, on="sensor")
     length = (pl.col("last_day") - pl.col("first_day")).dt.total_days() + 1
@@ -72,8 +78,9 @@ def headlines(results: Results) -> list[Headline]:
         Headline("changes", volume_change(results)),
         Headline("days", _change_within(results)),
         Headline("days", _most_unusual_day(results)),
-        Headline("flows", _busiest_flow(results)),
         Headline("effects", _clearest_effect(results)),
+        Headline("days", _most_marked_holiday(results)),
+        Headline("flows", _busiest_flow(results)),
         Headline("hours", peak_sentence(results, "working")),
         Headline("families", _largest_family(results)),
         Headline("places", _busiest_place(results)),
@@ -95,8 +102,7 @@ def _change_within(results: Results) -> str:
     for change in results.lasting_changes.filter(scope="city").drop_nulls(["trips_before", "trips_after"]).to_dicts():
         before, after = roughly(change["trips_before"]), roughly(change["trips_after"])
         return f"From {long_day(change['day'])} on, there were about {after} trips a day, against {before} before."
-    unusual = results.unusual_days.filter(scope="city")
-    ordinary = results.days.filter(data="complete", kind="working").join(unusual, on="day", how="anti").sort("day")
+    ordinary = results.ordinary_working_days
     if ordinary["trips"].has_nulls():
         return ""
     return _opening(results, ordinary) or _drift(ordinary["trips"])
@@ -112,9 +118,7 @@ def _opening(results: Results, ordinary: pl.DataFrame) -> str:
         opening = f"{places:,} places came into use on {long_day(first_day)}"
         if before.is_empty() or after.is_empty():
             return f"{opening}."
-        return (
-            f"{opening}; an ordinary working day then had about {_mean(after)} trips, against {_mean(before)} before."
-        )
+        return f"{opening}, and an ordinary working day went from about {_mean(before)} trips to {_mean(after)}."
     return ""
 
 
@@ -141,14 +145,22 @@ def _most_unusual_day(results: Results) -> str:
             continue
         day = long_day(row["day"]) + (f" ({row['holiday']})" if row["holiday"] else "")
         which = "The one unusual day" if unusual.height == 1 else f"Of {unusual.height} unusual days, the most marked"
-        had = f"{amount(trips)} trips{f' in {when}' if when else ''}"
+        had = f"about {roughly(trips)} trips{f' in {when}' if when else ''}"
         return f"{which} was {day}, with {had}, {more_or_fewer(100 * (trips / expected - 1))} than expected."
     return ""
 
 
+def _most_marked_holiday(results: Results) -> str:
+    """A holiday is judged against rest days, so one that empties the city need not be unusual."""
+    unusual = results.unusual_days.filter(scope="city")["day"].to_list()
+    marked = [one for one in weekday_holidays(results) if abs(one.change_pct) >= _NOTABLE_HOLIDAY_PCT]
+    others = [one for one in marked if one.day not in unusual]
+    return max(others, key=lambda one: abs(one.change_pct)).sentence if others else ""
+
+
 def _busiest_flow(results: Results) -> str:
     for flow in results.flows.filter(period=ALL_DAY).head(1).iter_rows(named=True):
-        return f"The busiest flow was {results.route(flow)}, with {counted(flow['trips'], 'trip')}."
+        return f"The busiest flow was {results.route(flow)}, with {counted(flow['trips'], 'trip')} in the month."
     return ""
 
 
@@ -160,7 +172,7 @@ def _clearest_effect(results: Results) -> str:
 
 
 def _largest_family(results: Results) -> str:
-    if results.doubt("families") or results.families.height < 2:
+    if not results.has_firm_families:
         return ""
     for family in results.families.head(1).drop_nulls(["name", "share"]).iter_rows(named=True):
         return (
@@ -172,6 +184,6 @@ def _largest_family(results: Results) -> str:
 
 def _busiest_place(results: Results) -> str:
     for place in results.places.filter(rank=1).drop_nulls(["trips_out", "trips_in"]).iter_rows(named=True):
-        out, back = amount(place["trips_out"]), amount(place["trips_in"])
+        out, back = roughly(place["trips_out"]), roughly(place["trips_in"])
         return f"The busiest place was {place['name']}, with about {out} departures and {back} arrivals."
     return ""

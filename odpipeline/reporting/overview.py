@@ -71,7 +71,9 @@ def _trend(
     # Empty bars keep a short run of months from filling the chart's width.
     bars += [Bar(0, "working", "")] * (_LEAST_BARS - len(bars))
     every = -(-len(starts) // _MOST_TICKS)
-    ticks = [(place + 0.5, f"{start:%b %y}") for place, start in enumerate(starts.values())][::every]
+    ticks = [(place + 0.5, f"{start:%b}\N{NO-BREAK SPACE}'{start:%y}") for place, start in enumerate(starts.values())][
+        ::every
+    ]
     return column_chart(caption, f"{caption}, month by month", bars, ticks, keys=[("missing", "No figure")])
 
 
@@ -100,8 +102,8 @@ def _months_grid(months: Sequence[MonthSummary]) -> Grid | None:
 
 
 def _family_trends(months: Sequence[MonthSummary]) -> list[Chart]:
-    """For the latest month's families, which keep their numbers from month to month."""
-    described = [month for month in months if month.families]
+    """For the latest month's families, which keep their numbers. Those that do not recur would show only chance."""
+    described = [month for month in months if len(month.families) > 1 and month.recurrence.get("families") == "recur"]
 
     def share_of(number: int) -> Callable[[MonthSummary], float | None]:
         return lambda month: next((100 * row["share"] for row in month.families if row["family"] == number), None)

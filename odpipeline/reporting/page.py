@@ -6,7 +6,7 @@ from odpipeline.reporting.phrases import month_name
 from odpipeline.reporting.results import Results
 from odpipeline.reporting.script_data import packed_data
 from odpipeline.reporting.sections.changes import changes_section
-from odpipeline.reporting.sections.days import daily_chart, days_section
+from odpipeline.reporting.sections.days import daily_chart, days_section, weekday_holidays
 from odpipeline.reporting.sections.effects import effects_section
 from odpipeline.reporting.sections.method import method_section
 from odpipeline.reporting.sections.quality import quality_section
@@ -27,6 +27,7 @@ def render(results: Results) -> str:
         notices=notices(results),
         headlines=headlines(results),
         daily=daily_chart(results),
+        holidays=weekday_holidays(results),
         days=days_section(results),
         flows=flows_section(results),
         hours=hours_section(results),

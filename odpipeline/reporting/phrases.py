@@ -44,6 +44,10 @@ def more_or_fewer(change_pct: float) -> str:
     return f"{signed_percent(change_pct)[1:]} {'fewer' if math.copysign(1, change_pct) < 0 else 'more'}"
 
 
+def compared(change_pct: float) -> str:
+    return f"{more_or_fewer(change_pct)} than" if abs(change_pct) >= 1 else "much the same as"
+
+
 def counted(number: float, singular: str, plural: str = "") -> str:
     return f"{number:,.0f} {singular if round(number) == 1 else plural or singular + 's'}"
 

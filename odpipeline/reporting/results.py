@@ -98,9 +98,19 @@ class Results:
     def _names(self) -> dict[str, str]:
         return dict(self.places.select("sensor", "name").iter_rows())
 
+    @property
+    def has_firm_families(self) -> bool:
+        return self.families.height > 1 and not self.doubt("families")
+
     def doubt(self, groups: str) -> str:
         """Why not to rely on the families, or the clusters. Empty if they recur."""
         return "" if self.recurrence[groups]["verdict"] == "recur" else self.recurrence[groups]["explanation"]
+
+    @cached_property
+    def ordinary_working_days(self) -> pl.DataFrame:
+        """Those that are complete, and not unusual."""
+        unusual = self.unusual_days.filter(scope="city")
+        return self.days.filter(data="complete", kind="working").join(unusual, on="day", how="anti").sort("day")
 
     def name(self, sensor: str) -> str:
         return self._names.get(sensor, sensor)
@@ -123,6 +133,7 @@ class MonthSummary(NamedTuple):
     month: str
     trips: float
     days_with_data: int
+    trips_per_day: float
     faulty_share: float | None
     families: list[dict[str, Any]]
     recurrence: dict[str, str]
@@ -130,7 +141,3 @@ class MonthSummary(NamedTuple):
     notices: list[str]
     has_report: bool
     has_exports: bool
-
-    @property
-    def trips_per_day(self) -> float:
-        return self.trips / self.days_with_data

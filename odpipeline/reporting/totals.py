@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from odpipeline.reporting.days import trips_per_day
 from odpipeline.reporting.disclosure import rank, rounded, totals
 from odpipeline.reporting.travel import ENDS, Travel
 from odpipeline.spacetime.calendar import DAY_KINDS
@@ -46,6 +47,11 @@ def families(travel: Travel, pairs: pl.DataFrame, of_cell: np.ndarray, names: pl
     )
 
 
+def _days_worth(days: pl.DataFrame) -> float:
+    """A day with a gap counts as part of a day. The rounding keeps its trips from being worked out."""
+    return round(days["trips"].sum() / (trips_per_day(days) or 1), 1)
+
+
 def hours(travel: Travel, family: np.ndarray, days: pl.DataFrame) -> pl.DataFrame:
     """`days` is the table `daily_trips`, and `family` has each cell's."""
     kind_of_day = days.sort("day")["kind"].cast(pl.Enum(DAY_KINDS)).to_physical().to_numpy().astype(np.int8)
@@ -61,8 +67,7 @@ def hours(travel: Travel, family: np.ndarray, days: pl.DataFrame) -> pl.DataFram
         },
         "family": travel.grouped("hour", family=family, kind=kind).rows.with_columns(named_kind),
     }
-    with_data = days.drop_nulls("trips")["kind"].to_list()
-    day_counts = {"all": len(with_data)} | {name: with_data.count(name) for name in DAY_KINDS}
+    day_counts = {"all": _days_worth(days)} | {name: _days_worth(days.filter(kind=name)) for name in DAY_KINDS}
     whose, trips = ("scope", "sensor", "family", "days"), rounded(_TRIPS, travel.min_devices)
     rows = (rows.filter("enough").with_columns(scope=pl.lit(scope)) for scope, rows in by_scope.items())
     return (
@@ -70,7 +75,7 @@ def hours(travel: Travel, family: np.ndarray, days: pl.DataFrame) -> pl.DataFram
         .sort(*whose, "hour")
         .with_columns(
             trips=trips,
-            trips_per_day=trips / pl.col("days").replace_strict(day_counts, return_dtype=pl.Int64).clip(1),
+            trips_per_day=trips / pl.col("days").replace_strict(day_counts, return_dtype=pl.Float64).clip(1),
             peak=(rank(_TRIPS) == 1).over(whose).fill_null(False),
         )
     )

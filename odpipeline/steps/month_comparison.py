@@ -1,6 +1,7 @@
 """The step that compares a month with the one before. It stands apart so that a rerun reaches only the next month."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import polars as pl
 
@@ -10,9 +11,9 @@ from odpipeline.engine.step import Consulted, Step
 from odpipeline.feedback.markdown import markdown_table
 from odpipeline.reporting import comparison
 from odpipeline.reporting.flows import ALL_DAY, has_pair
+from odpipeline.reporting.phrases import month_name
 from odpipeline.reporting.travel import ENDS
 from odpipeline.settings.model import Settings
-from odpipeline.spacetime.clocks import local_time
 from odpipeline.steps.decision_record import DECISIONS
 from odpipeline.steps.published_flows import RESULTS_GROUP
 from odpipeline.steps.shared import stored_travel as stored
@@ -37,7 +38,7 @@ def month_comparison_step(settings: Settings) -> Step:
         reads=_COMPARED,
         consults=[Consulted(name, months_back=1) for name in (*_COMPARED, stored.PROFILES)],
         settings=["privacy"],
-        revision=3,
+        revision=4,
     )
 
 
@@ -50,15 +51,15 @@ def judged_decisions(record: Result, evidence: Result | None) -> pl.DataFrame:
 def _compare(context: StepContext) -> None:
     previous, facts = context.month.shifted(-1).key, context.upstream[stored.FLOWS].facts
     earlier = {wanted.step: result for wanted, result in context.consulted.items()}
-    summary = {"previous_month": previous} | _volume(facts["trips"], facts["days_with_data"])
+    summary: dict[str, Any] = {"previous_month": previous} | stored.volume_of(context.upstream)._asdict()
     published = stored.publication(earlier)
     if not published or "od_tensor" not in earlier:
-        summary["not_compared"] = f"There are no results for {previous} to compare with."
+        summary["not_compared"] = f"There are no results for {month_name(previous)} to compare with."
     elif published.facts["min_devices"] != facts["min_devices"]:
-        summary["not_compared"] = f"{previous} was published under another privacy threshold. Run it again to compare."
+        summary["not_compared"] = f"{month_name(previous)} has another privacy threshold. Run it again to compare."
     else:
         now, before = _compared(context.upstream, context.upstream[stored.FLOWS]), _compared(earlier, published)
-        summary |= _volume(before.pairs["trips"].sum(), before.days, "previous_")
+        summary |= {f"previous_{name}": value for name, value in stored.volume_of(earlier)._asdict().items()}
         summary["change_pct"] = 100 * (summary["trips_per_day"] / summary["previous_trips_per_day"] - 1)
         summary["leader_under_threshold"] = _write_changes(context, now, before)
         if DECISIONS in earlier:
@@ -73,12 +74,8 @@ def _compare(context: StepContext) -> None:
     context.note(**summary)
 
 
-def _volume(trips: float, days: int, prefix: str = "") -> dict[str, object]:
-    return {f"{prefix}trips": trips, f"{prefix}days": days, f"{prefix}trips_per_day": trips / days}
-
-
 def _compared(results: Mapping[str, Result], published: Result) -> comparison.Compared:
-    """A month of the first release has no families of pairs, and no count of its days with data."""
+    """A month of the first release has no families of pairs."""
     tensor = results["od_tensor"]
     cells = tensor.scan(OD_TENSOR)
     if "usual_days" in results:
@@ -89,8 +86,8 @@ def _compared(results: Mapping[str, Result], published: Result) -> comparison.Co
         )
     flows = stored.flows_in(published).filter(period=ALL_DAY)
     pairs = pairs.with_columns(pl.col("trips").cast(flows["trips"].dtype), published=has_pair(pairs, flows))
-    local_days = local_time(pl.col("slot_start").unique(), stored.month_of(tensor).zone).dt.date()
-    days = published.facts.get("days_with_data") or cells.select(local_days.n_unique()).collect().item()
+    volume = stored.volume_of(results)
+    days = volume.trips / volume.trips_per_day
     return comparison.Compared(pairs, published.read(tables.PUBLISHED_FAMILIES), days, stored.has_devices(tensor))
 
 

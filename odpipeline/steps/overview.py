@@ -9,9 +9,8 @@ from odpipeline.engine.result import Result
 from odpipeline.engine.step import Product
 from odpipeline.reporting.results import MonthSummary
 from odpipeline.settings.model import Settings
-from odpipeline.spacetime.clocks import local_time
 from odpipeline.steps.report import REPORT
-from odpipeline.steps.shared.stored_travel import FLOWS
+from odpipeline.steps.shared.stored_travel import FLOWS, volume_of
 from odpipeline.warehouse.tables import mobility, patterns, profiles
 
 _POOLED = "pooled_effects"
@@ -22,8 +21,8 @@ def overview_product(settings: Settings) -> Product:
         "overview",
         "data/reports/index.html: every month, with trends, pooled effects, data quality and links.",
         _overview,
-        reads=["detections", "transitions", "od_tensor", "recurrence", FLOWS, "exports", REPORT, _POOLED],
-        settings=["title", "timezone"],
+        reads=["detections", "transitions", "od_tensor", "usual_days", "recurrence", FLOWS, "exports", REPORT, _POOLED],
+        settings=["title"],
     )
 
 
@@ -32,21 +31,22 @@ def _overview(context: ProductContext) -> None:
     from odpipeline.simulation.workspace import is_simulated
 
     settings = context.settings
-    months = [_summary(key, steps, settings.timezone) for key, steps in context.months.items() if "od_tensor" in steps]
+    months = [_summary(key, steps) for key, steps in context.months.items() if "od_tensor" in steps]
     effects = context.products[_POOLED].read(patterns.POOLED_EFFECTS)
     page = render_overview(settings.title, months, effects, is_simulated=is_simulated(context.workspace.root))
     context.deliverable("reports/index.html").write_bytes(page.encode())
     context.note(file="data/reports/index.html", months=len(months))
 
 
-def _summary(month: str, steps: Mapping[str, Result], timezone: str) -> MonthSummary:
+def _summary(month: str, steps: Mapping[str, Result]) -> MonthSummary:
     """A month may lack any step after the tensor: it failed there, or an earlier release stored it."""
-    tensor, published, report = steps["od_tensor"], steps.get(FLOWS), steps.get(REPORT)
+    volume, published, report = volume_of(steps), steps.get(FLOWS), steps.get(REPORT)
     recurrence = steps["recurrence"].read(patterns.RECURRENCE, "of", "verdict") if "recurrence" in steps else None
     return MonthSummary(
         month=month,
-        trips=tensor.facts["trips"],
-        days_with_data=published.facts["days_with_data"] if published else _days_with_trips(tensor, timezone),
+        trips=volume.trips,
+        days_with_data=volume.days,
+        trips_per_day=volume.trips_per_day,
         faulty_share=_faulty_share([steps[name] for name in ("detections", "transitions") if name in steps]),
         families=published.read(profiles.PUBLISHED_FAMILIES).drop_nulls(["name", "share"]).to_dicts()
         if published
@@ -57,11 +57,6 @@ def _summary(month: str, steps: Mapping[str, Result], timezone: str) -> MonthSum
         has_report=report is not None,
         has_exports="exports" in steps,
     )
-
-
-def _days_with_trips(tensor: Result, timezone: str) -> int:
-    slots = tensor.scan(mobility.OD_TENSOR).select("slot_start").unique().collect()
-    return slots.select(local_time(pl.col("slot_start"), timezone).dt.date().n_unique()).item()
 
 
 def _faulty_share(stages: list[Result]) -> float | None:

@@ -16,6 +16,7 @@ from odpipeline.reporting.results import Changes, Ground, Method, Results, Study
 from odpipeline.reporting.suppression import stated
 from odpipeline.reporting.travel import ENDS
 from odpipeline.settings.model import Settings
+from odpipeline.spacetime.calendar import calendar_days, place_of
 from odpipeline.steps.decision_record import DECISIONS
 from odpipeline.steps.epochs import chain_of, epoch_name
 from odpipeline.steps.month_comparison import COMPARISON, COMPARISON_TABLES, judged_decisions
@@ -45,7 +46,7 @@ def report_step(settings: Settings, earlier: Sequence[Step]) -> Step:
         reads=[*_CITY, *(["routes"] if settings.routes else []), *_METHOD, *map(epoch_name, chain_of(settings))],
         consults=[Consulted(step.name) for step in studies],
         settings=sorted({"title", *(key for step in earlier if not step.on_demand for key in step.settings)}),
-        revision=2,
+        revision=3,
     )
 
 
@@ -71,7 +72,9 @@ def _results(context: StepContext, studies: Sequence[Step]) -> Results:
         upstream["usual_days"],
         [upstream["detections"], upstream["transitions"]],
     )
-    calendar = usual.read(patterns.DAILY_TRIPS, "day", "kind", "holiday", "data")
+    days = usual.read(patterns.DAILY_TRIPS, "day", "data")
+    place = place_of(settings.timezone, settings.calendar.country, settings.calendar.subdivision)
+    calendar = calendar_days(days["day"], place).join(days, on="day")
     summary, *changes = map(upstream[COMPARISON].read, COMPARISON_TABLES)
     return Results(
         month=context.month.key,

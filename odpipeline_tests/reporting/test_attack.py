@@ -13,7 +13,7 @@ from odpipeline.reporting.flows import day_periods, month_flows
 from odpipeline_tests.reporting.small_cities import PERIODS, as_dict, of_counts
 
 HOURS = {hour: period for period, hours in PERIODS.items() for hour in hours}
-ONE_DAY = pl.DataFrame({"day": [date(2025, 5, 1)], "kind": ["working"], "trips": [1.0]})
+ONE_DAY = pl.DataFrame({"day": [date(2025, 5, 1)], "kind": ["working"], "data": ["complete"], "trips": [1.0]})
 
 
 @pytest.mark.parametrize(("min_devices", "periods"), [(16, 3), (16, 2), (17, 2), (10, 2), (5, 3), (2, 3)])

@@ -80,7 +80,7 @@ def test_a_gap_blocks_nothing_and_is_filled_when_the_month_arrives(city):
     simulate(city.root, "tiny", months=2)
     city.add_settings("[enrichment]\ncandidates = []")
     city.compute("month_comparison", month="2025-06")
-    assert "no results for 2025-05" in city.facts("month_comparison", "2025-06")["not_compared"]
+    assert "no results for May 2025" in city.facts("month_comparison", "2025-06")["not_compared"]
 
     city.compute("published_flows", month="2025-05")
     assert "month_comparison" in city.compute("month_comparison", month="2025-06")
@@ -111,8 +111,15 @@ def test_edinburghs_largest_change_and_busiest_mornings_are_published(city):
     city.use_example("edinburgh").add_settings("[enrichment]\ncandidates = []")
     for key, step in (("2019-09", "published_flows"), ("2019-10", "month_comparison"), ("2019-11", "published_flows")):
         city.compute(step, month=key)
-    assert city.sql("SELECT previous_trips, trips FROM flow_changes LIMIT 1") == [(None, 114)]
-    assert city.one("SELECT leader_under_threshold FROM month_comparison")
+    # West Crosscauseway changed its id on 26 September: 25 trips went to the old one and 8 to the new.
+    by_name = city.sql(
+        f"""SELECT count(*) FILTER (filename LIKE '%09.csv'), count(*) FILTER (filename LIKE '%10.csv')
+            FROM read_csv('{city.root}/input/*.csv', filename = true)
+            WHERE start_station_name = 'Pollock Halls' AND end_station_name = 'West Crosscauseway'"""
+    )
+    assert city.sql("SELECT previous_trips, trips FROM flow_changes LIMIT 1") == by_name == [(33, 114)]
+    # September's file ends in the first hour of the 30th, after four trips.
+    assert city.one("SELECT previous_trips_per_day FROM month_comparison") == pytest.approx((12_578 - 4) / 29)
     mornings = city.sql(
         """SELECT origin, destination, (5 * round(count(*) / 5))::INT FROM transitions
            WHERE month = '2019-11' AND hour(timezone('Europe/London', departed_at)) BETWEEN 6 AND 11

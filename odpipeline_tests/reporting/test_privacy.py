@@ -118,7 +118,7 @@ def test_trips_with_a_device_column_count_people(city):
 def test_weighted_counts_and_round_trips_are_published_without_clusters(city):
     rows = [f"A,{end},2025-05-{day:02} 08:00,{count}" for day in (5, 6) for end, count in (("A", 10.125), ("B", 30.5))]
     city.write("data/raw/may.csv", "origin,destination,time,count\n" + "\n".join(rows) + "\n")
-    city.configure('kind = "counts"', "[transitions]\nround_trips = true").compute()
+    city.configure('kind = "counts"', "[transitions]\nkeep_round_trips = true").compute()
     assert (city.root / "data/exports/2025-05/flows.csv").read_text() == "origin,dest,count\nA,A,20.25\nA,B,61.0\n"
     assert city.sql("SELECT trips FROM published_flows WHERE period = '06-12' AND family IS NULL") == [(20,), (60,)]
     assert city.one("SELECT count(*) FROM cluster_profiles") == 0

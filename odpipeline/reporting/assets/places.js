@@ -39,7 +39,7 @@ function startPlaces(city) {
     });
     if (showOnMap) showOnMap(drawn.sort((a, b) => b.trips - a.trips), place);
     fillHours(place);
-    byId("place-days").replaceChildren(...(place.days ?? ["None that can be shown."]).map((day) => element("li", {}, day)));
+    byId("place-days").replaceChildren(...(place.days ?? ["None, or none with enough trips to be shown."]).map((day) => element("li", {}, day)));
   }
 
   function open(place) {

@@ -3,50 +3,39 @@
 from typing import Any
 
 from odpipeline.reporting.grids import figures, grid
-from odpipeline.reporting.phrases import amount, month_name, more_or_fewer, roughly, signed, signed_percent, spaced
+from odpipeline.reporting.phrases import amount, compared, month_name, roughly, signed, signed_percent
 from odpipeline.reporting.results import Results
-from odpipeline.reporting.sections.effects import decision
 
 _FLOWS_LISTED = 10
 
 
 def changes_section(results: Results) -> dict[str, Any]:
-    summary, families, flows, decisions = results.changes
+    summary, families = results.changes.summary, results.changes.families
     before, now = month_name(summary["previous_month"]), month_name(results.month)
+    # Where chance decides a pair's family, a family's change is mostly that of the pairs it happened to take.
+    families = families if results.has_firm_families else families.clear()
     return {
         "previous": before,
         "not_compared": summary["not_compared"],
         "lead": " ".join(filter(None, [volume_change(results), _largest_flow_change(results)])),
         "days": f"{before} has {summary['previous_days']} days with data, and {now} has {summary['days']}.",
         "flows": grid(
-            ["Flow", *figures(before, now, "Change a day")],
-            (
-                [
-                    results.subject(flow),
-                    *_sides(results, flow, is_leader=not number),
-                    ("at least " if flow["change"] is None else "") + signed(flow["change_per_day"]),
-                ]
-                for number, flow in enumerate(flows.head(_FLOWS_LISTED).iter_rows(named=True))
-            ),
+            ["Flow", *figures(before, now, "Change in trips a day")],
+            ([results.subject(flow), *_sides(results, flow), _change(flow)] for flow in _leaders(results)),
             "wide",
         ),
         "families": grid(
-            ["Family", *figures(before, now, "Change a day")],
+            ["Family", *figures(before, now, "Change in trips a day")],
             (
                 [
                     row["name"] or row["previous_name"] or "Withheld",
-                    "new" if row["change"] == "appears" else amount(row["previous_trips"]),
-                    "gone" if row["change"] == "vanishes" else amount(row["trips"]),
+                    "none" if row["change"] == "appears" else amount(row["previous_trips"]),
+                    "none" if row["change"] == "vanishes" else amount(row["trips"]),
                     signed_percent(row["change_pct"]),
                 ]
                 for row in families.iter_rows(named=True)
             ),
             "wide",
-        ),
-        "decisions": grid(
-            ["Variable", before, now],
-            ([spaced(row["candidate"]), decision(row, "previous_"), decision(row)] for row in decisions.to_dicts()),
-            "narrow",
         ),
     }
 
@@ -56,20 +45,33 @@ def volume_change(results: Results) -> str:
     if summary["not_compared"]:
         return ""
     now, before = roughly(summary["trips_per_day"]), roughly(summary["previous_trips_per_day"])
-    change = f"{more_or_fewer(summary['change_pct'])} than" if abs(summary["change_pct"]) >= 1 else "much the same as"
+    change = compared(summary["change_pct"])
     return f"There were about {now} trips a day, {change} in {month_name(summary['previous_month'])} ({before})."
 
 
+def _leaders(results: Results) -> list[dict[str, Any]]:
+    """A withheld count may be large, as cover or from few devices. Only the first row's is known to be `small`."""
+    flows = results.changes.flows.head(_FLOWS_LISTED).to_dicts()
+    is_small = results.changes.summary["leader_under_threshold"]
+    return [flow | {"small": is_small and not number} for number, flow in enumerate(flows)]
+
+
 def _largest_flow_change(results: Results) -> str:
-    for flow in results.changes.flows.head(1).iter_rows(named=True):
-        if flow["change_per_day"]:
-            before, now = _sides(results, flow, is_leader=True)
-            return f"The flow that changed most was {results.route(flow)}: from {before} to {now}."
+    for number, flow in enumerate(_leaders(results)):
+        if flow["change_per_day"] and (flow["small"] or flow["change"] is not None):
+            which = "Of the flows shown in both months, the one" if number else "The flow"
+            before, now = _sides(results, flow)
+            return f"{which} that changed most was {results.route(flow)}: from {before} to {now} trips in the month."
     return ""
 
 
-def _sides(results: Results, flow: dict[str, Any], *, is_leader: bool) -> list[str]:
-    """A withheld count may be cover for another, so only the leader's can be said to be under the threshold."""
-    is_small = is_leader and results.changes.summary["leader_under_threshold"]
-    counts = (flow["previous_trips"], flow["trips"])
-    return [results.too_few if count is None and is_small else amount(count) for count in counts]
+def _sides(results: Results, flow: dict[str, Any]) -> list[str]:
+    unknown = f"under {results.min_devices:,}" if flow["small"] else "none or withheld"
+    return [unknown if count is None else amount(count) for count in (flow["previous_trips"], flow["trips"])]
+
+
+def _change(flow: dict[str, Any]) -> str:
+    per_day = flow["change_per_day"]
+    if flow["change"] is not None:
+        return signed(per_day)
+    return f"{'up' if per_day > 0 else 'down'} at least {signed(per_day)[1:]}" if flow["small"] else ""

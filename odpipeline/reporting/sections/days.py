@@ -1,12 +1,24 @@
 """The month day by day, and the days that stood out."""
 
-from typing import Any
+from datetime import date, timedelta
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from odpipeline.reporting.charts import Bar, Chart, column_chart
 from odpipeline.reporting.grids import Cell, Grid, Heading, figures, grid
-from odpipeline.reporting.phrases import amount, counted, day_runs, hours, listed, roughly, short_day, signed_percent
+from odpipeline.reporting.phrases import (
+    amount,
+    compared,
+    counted,
+    day_runs,
+    hours,
+    listed,
+    long_day,
+    roughly,
+    short_day,
+    signed_percent,
+)
 from odpipeline.reporting.results import Results
 
 type Row = dict[str, Any]
@@ -18,10 +30,17 @@ _KEYS = (
     ("rest", "Weekend or holiday"),
     ("unusual", "Unusual"),
     ("expected", "Expected"),
+    ("partial", "Data for part of the day"),
     ("withheld", "Withheld"),
     ("missing", "No data"),
 )
-_GAPS = {"not_started": "Not yet in use", "stopped": "No longer in use", "outage": "Out of use"}
+_AROUND = timedelta(days=7)
+
+
+class Holiday(NamedTuple):
+    day: date
+    sentence: str
+    change_pct: float = 0
 
 
 def days_section(results: Results) -> dict[str, Any]:
@@ -32,18 +51,18 @@ def days_section(results: Results) -> dict[str, Any]:
     return {
         "city": _unusual_grid(results, city.sort("day"), "Holiday"),
         "places": _unusual_grid(results, places.head(_LISTED), "Place"),
-        "places_note": _selection(places.height, "unusual day of a place", "unusual days of places"),
+        "places_note": _selection(places.height, "unusual day"),
         "pairs": _unusual_grid(results, pairs.head(_LISTED), "Flow"),
-        "pairs_note": _selection(pairs.height, "unusual day of a flow", "unusual days of flows"),
+        "pairs_note": _selection(pairs.height, "unusual day"),
         "lasting": grid(
-            [Heading("From", "tight"), "Where", *figures("Trips a day before", "After")],
+            [Heading("From", "tight"), "Where", *figures("Trips a day before", "Since")],
             (
                 [short_day(row["day"]), results.subject(row), *(amount(row[f"trips_{t}"]) for t in ("before", "after"))]
                 for row in lasting.head(_LISTED).iter_rows(named=True)
             ),
             "narrow",
         ),
-        "lasting_note": _selection(lasting.height, "lasting change", "lasting changes"),
+        "lasting_note": _selection(lasting.height, "lasting change"),
         "gaps": grid(
             ["Days", "Places"],
             (
@@ -66,16 +85,37 @@ def daily_chart(results: Results) -> Chart:
     return column_chart("Trips each day", description, bars, mondays, keys=_KEYS)
 
 
+def weekday_holidays(results: Results) -> list[Holiday]:
+    """Each is compared with the ordinary working days within a week, since the level can move during a month."""
+    holidays = []
+    for day in results.days.filter(weekend=False, kind="rest").drop_nulls("holiday").iter_rows(named=True):
+        when, trips = day["day"], day["trips"]
+        name = f"{day['holiday']} ({long_day(when)})"
+        around = results.ordinary_working_days.filter(pl.col("day").is_between(when - _AROUND, when + _AROUND))["trips"]
+        if day["data"] != "complete":
+            holidays.append(Holiday(when, f"{name} has {'no' if day['data'] == 'missing' else 'incomplete'} data."))
+        elif trips is None:
+            holidays.append(Holiday(when, f"{name} had too few trips to be shown."))
+        elif around.is_empty() or around.has_nulls():
+            holidays.append(Holiday(when, f"{name} had about {roughly(trips)} trips."))
+        else:
+            usual = around.sum() / around.len()
+            change = 100 * (trips / usual - 1)
+            against = f"{compared(change)} a usual working day around then ({roughly(usual)})"
+            holidays.append(Holiday(when, f"{name} had about {roughly(trips)} trips, {against}.", change))
+    return holidays
+
+
 def _bar(day: Row, is_unusual: bool) -> Bar:
     name = ", ".join(filter(None, [short_day(day["day"]), day["holiday"]]))
     if day["data"] == "missing":
         return Bar(None, "missing", f"{name}: no data")
     if day["trips"] is None:
-        return Bar(None, "withheld", f"{name}: withheld")
+        return Bar(None, "partial" if day["data"] == "partial" else "withheld", f"{name}: too few trips to be shown")
     title = f"{name}: {amount(day['trips'])} trips"
     title += f", {roughly(day['expected'])} expected" if day["expected"] else ""
-    title += "; some hours have no data" if day["data"] == "partial" else ""
-    return Bar(day["trips"], "unusual" if is_unusual else day["kind"], title, day["expected"])
+    look = "partial" if day["data"] == "partial" else day["kind"]
+    return Bar(day["trips"], "unusual" if is_unusual else look, title, day["expected"])
 
 
 def standing_out(row: Row) -> tuple[str, float | None, float | None]:
@@ -87,18 +127,18 @@ def standing_out(row: Row) -> tuple[str, float | None, float | None]:
 
 def unusual_words(results: Results, row: Row) -> str:
     when, trips, expected = standing_out(row)
-    had = results.too_few if trips is None else f"{amount(trips)} trips"
-    usual = "few were" if expected is None else f"about {roughly(expected)} were"
+    had = results.too_few if trips is None else f"about {roughly(trips)} trips"
+    usual = f"under {results.min_devices:,} were" if expected is None else f"about {roughly(expected)} were"
     return f"{', '.join(filter(None, [short_day(row['day']), when]))}: {had} where {usual} expected"
 
 
 def service_gaps(results: Results) -> pl.DataFrame:
     """Each place's runs of days without service, with `words` for them."""
-    gaps = results.gaps.filter(pl.col("sensor").is_not_null(), pl.col("gap").is_in(list(_GAPS)))
+    gaps = results.gaps.filter(pl.col("sensor").is_not_null(), pl.col("gap") != "hours")
     gaps = gaps.sort("first_day", "last_day", "sensor")
     words = [
-        f"{_GAPS[gap]}, {day_runs(pl.date_range(first, last, eager=True))}"
-        for gap, first, last in gaps.select("gap", "first_day", "last_day").iter_rows()
+        f"Not in use {'from' if (last - first).days > 1 else 'on'} {day_runs(pl.date_range(first, last, eager=True))}"
+        for first, last in gaps.select("first_day", "last_day").iter_rows()
     ]
     return gaps.with_columns(words=pl.Series(words, dtype=pl.String))
 
@@ -113,12 +153,12 @@ def _unusual_grid(results: Results, unusual: pl.DataFrame, subject: str) -> Grid
                 Cell(short_day(row["day"]), when),
                 (row["holiday"] or "") if row["scope"] == "city" else results.subject(row),
                 results.too_few if trips is None else amount(trips),
-                "few" if expected is None else roughly(expected),
+                f"under {results.min_devices:,}" if expected is None else roughly(expected),
                 change,
             ]
         )
     return grid([Heading("When", "tight"), subject, *figures("Trips", "Expected", "Difference")], rows, "wide narrow")
 
 
-def _selection(found: int, singular: str, plural: str) -> str:
-    return f"The {_LISTED} largest of {counted(found, singular, plural)} that can be shown." if found > _LISTED else ""
+def _selection(found: int, singular: str) -> str:
+    return f"The {_LISTED} largest of {counted(found, singular)} are listed." if found > _LISTED else ""

@@ -80,7 +80,7 @@ def _step(effect: Row) -> tuple[str, str]:
         this, other = feature.partition("=")[2], effect["against"]
         match effect["candidate"]:
             case "day_period":
-                return f"An hour of {period_name(this)}", f"an hour of {period_name(other)}"
+                return f"Per hour, {period_name(this)}", period_name(other)
             case "day_type":
                 return f"A {this}".replace("weekend", "weekend day"), f"a {other}".replace("weekend", "weekend day")
         return f"“{this}”", f"“{other}”"

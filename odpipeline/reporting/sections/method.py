@@ -25,6 +25,14 @@ def method_section(results: Results) -> dict[str, Any]:
         "warning": mask.get("no_clusters") or results.doubt("clusters"),
         "configurations": technical_grid(method.discovery) if method.discovery.height > 1 else None,
         "decisions": _decisions(method.decisions),
+        "changed": grid(
+            ["Variable", "Last month", "This month"],
+            (
+                [spaced(row["candidate"]), decision(row, "previous_"), decision(row)]
+                for row in results.changes.decisions.iter_rows(named=True)
+            ),
+            "narrow",
+        ),
         "clusters": counted(listed, "cluster") if listed else "",
         "handoff": technical_grid(method.handoff),
         "costs": technical_grid(method.costs),

@@ -19,7 +19,7 @@ def quality_section(results: Results) -> dict[str, Any]:
         "threshold": results.threshold,
         "rounding": rounding_step(results.min_devices) if results.min_devices > 1 else 0,
         "withheld": grid(
-            ["", *figures("Shown", "Trips withheld", "Share of all trips")],
+            ["", *figures("Flows shown", "Trips withheld", "Share of all trips")],
             (
                 [levels[level], amount(row["published"]), amount(row["withheld_trips"]), percent(row["withheld_share"])]
                 for level, row in results.suppression.items()
@@ -64,7 +64,8 @@ def _funnel(results: Results) -> list[list[Cell]]:
     funnel, stored = of_stage("detections"), counts["detections"]["rows_kept"]
     if results.source_kind == "detections":
         funnel += lines("Sightings", stored, ("Those that start no move", stored - counts["transitions"]["rows_in"]))
-    funnel += of_stage("transitions")
+    # With nothing left out so far, the second stage's first line would repeat the one above.
+    funnel += of_stage("transitions")[len(funnel) == 1 :]
     if results.source_kind == "counts":
         funnel += lines("Records used, each a count of trips", counts["transitions"]["rows_kept"])
     return funnel + lines("Trips", results.trips)

@@ -12,6 +12,12 @@ from odpipeline.reporting.results import Results
 
 _KINDS = {"working": "Working days", "rest": "Weekends and holidays"}
 _PAIRS_LISTED = 3
+_DOUBTS = {
+    "partly recur": "These families only partly recur when each half of the month's trips is analysed by itself. "
+    "Rely on their broad outline, and not on which family a single flow is in.",
+    "do not recur": "Do not rely on these families. They do not recur: each half of the month's trips, "
+    "analysed by itself, gives different ones.",
+}
 
 
 def hours_section(results: Results) -> dict[str, Any]:
@@ -36,9 +42,12 @@ def rhythm_charts(rows: pl.DataFrame) -> list[Chart]:
 
 
 def families_section(results: Results) -> dict[str, Any]:
+    if results.families.height == 1:
+        return {"alone": True, "warning": "", "cards": [], "withheld": ""}
     shown = results.families.drop_nulls("name")
     return {
-        "warning": results.doubt("families"),
+        "alone": False,
+        "warning": _DOUBTS.get(results.recurrence["families"]["verdict"], results.doubt("families")),
         "cards": [_card(results, family) for family in shown.iter_rows(named=True)],
         "withheld": counted(results.families.height - shown.height, "family is", "families are")
         if shown.height < results.families.height
@@ -49,7 +58,7 @@ def families_section(results: Results) -> dict[str, Any]:
 def _card(results: Results, family: dict[str, Any]) -> dict[str, Any]:
     number = family["family"]
     flows = results.flows.filter(family=number, period=ALL_DAY).head(_PAIRS_LISTED)
-    size = f"{percent(family['share'])} of all trips ({amount(family['trips'])})."
+    size = f"It carries {percent(family['share'])} of all trips ({amount(family['trips'])})."
     return {
         "number": number,
         "name": family["name"],

@@ -1,13 +1,17 @@
 """Opens a stored month for counting trips and devices, whichever release stored it."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import polars as pl
 
 from odpipeline.engine.result import Result
+from odpipeline.reporting.days import trips_per_day
 from odpipeline.reporting.travel import Travel, cells_of, journeys_of
 from odpipeline.spacetime.months import Month
+from odpipeline.steps.shared.stored_days import trips_by_day
 from odpipeline.warehouse.tables.mobility import OD_TENSOR, SENSORS, TRANSITIONS
+from odpipeline.warehouse.tables.patterns import DAILY_TRIPS
 from odpipeline.warehouse.tables.profiles import PUBLISHED_FLOWS
 
 FLOWS = "published_flows"
@@ -48,3 +52,21 @@ def flows_in(result: Result) -> pl.DataFrame:
     """Each published pair and period, once."""
     flows = result.scan(PUBLISHED_FLOWS).filter(pl.col("family").is_null())
     return flows.select("origin", "destination", "period", "trips").collect()
+
+
+class Volume(NamedTuple):
+    trips: float
+    days: int
+    """Those with data."""
+    trips_per_day: float
+
+
+def volume_of(results: Mapping[str, Result]) -> Volume:
+    """A month of the first release has no table of days, so each of its days with trips counts as complete."""
+    tensor = results["od_tensor"]
+    if "usual_days" in results:
+        days = results["usual_days"].read(DAILY_TRIPS)
+    else:
+        by_day = pl.Series(list(trips_by_day(tensor).values()))
+        days = by_day.to_frame("trips").with_columns(data=pl.lit("complete"))
+    return Volume(tensor.facts["trips"], days["trips"].count(), trips_per_day(days))

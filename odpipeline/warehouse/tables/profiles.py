@@ -55,7 +55,7 @@ PUBLISHED_HOURS = Table(
         Column("days", pl.String, "The kind of day. Places have all days together.", one_of=("working", "rest", "all")),
         count("hour", "From 0 to 23."),
         count("trips", "The month's trips in that hour, rounded to 5."),
-        Column("trips_per_day", pl.Float64, "The same, per day of that kind with data.", at_least=0),
+        Column("trips_per_day", pl.Float64, "The same, per complete day of that kind.", at_least=0),
         Column("peak", pl.Boolean, "Whether it is the busiest of its published hours, by the true counts."),
     ),
 )
@@ -179,7 +179,7 @@ MONTH_COMPARISON = Table(
         text("previous_month", "The month before."),
         *_before_and_now(count("trips", "The month's trips.")),
         *_before_and_now(count("days", "Its days with data.")),
-        *_before_and_now(Column("trips_per_day", pl.Float64, "Its trips per day with data.", at_least=0)),
+        *_before_and_now(Column("trips_per_day", pl.Float64, "Its mean trips on days with complete data.", at_least=0)),
         _CHANGE_PCT,
         Column(
             "leader_under_threshold",
