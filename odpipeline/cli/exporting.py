@@ -133,7 +133,10 @@ def _write(workspace: Workspace, selection: Selection, folder: Path, about: dict
     flows, days = selection.flows(), sum(map(len, selection.days_with_data.values()))
     month = {"month": keys[0] if len(keys) == 1 else f"{keys[0]}..{keys[-1]}"}
     withheld = statement(
-        suppression(flows, workspace.settings.privacy.min_devices), days, exact=selection.is_whole_month
+        suppression(flows, workspace.settings.privacy.min_devices),
+        days,
+        selection.partial_days,
+        exact=selection.is_whole_month,
     )
     withheld |= {"selection": about | {"sensors_outside_zones": outside, "purged": selection.purged}}
     folder.mkdir(parents=True, exist_ok=True)

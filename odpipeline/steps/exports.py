@@ -1,6 +1,7 @@
 """The step that writes a month's files for other tools."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from datetime import date
 from typing import Any
 
 import polars as pl
@@ -16,7 +17,7 @@ from odpipeline.settings.model import Settings
 from odpipeline.steps.decision_record import DECISIONS
 from odpipeline.steps.month_comparison import judged_decisions
 from odpipeline.steps.published_flows import RESULTS_GROUP
-from odpipeline.steps.shared.stored_travel import FLOWS, flows_in
+from odpipeline.steps.shared.stored_travel import FLOWS, flows_in, partial_days
 from odpipeline.steps.shared.zone_numbers import with_zone_numbers
 from odpipeline.warehouse.tables.mobility import SENSORS
 from odpipeline.warehouse.tables.profiles import SUPPRESSION
@@ -29,7 +30,7 @@ def exports_step(settings: Settings) -> Step:
         "data/exports/MONTH/: published flows for flowmap.gl, QGIS and transport models, and the decision record.",
         _export,
         [],
-        reads=["sensors", DECISIONS, "evidence", FLOWS],
+        reads=["sensors", "usual_days", DECISIONS, "evidence", FLOWS],
         settings=["enrichment.day_period_starts", "privacy"],
         revision=2,
     )
@@ -38,7 +39,7 @@ def exports_step(settings: Settings) -> Step:
 def _export(context: StepContext) -> None:
     month, published = context.month.key, context.upstream[FLOWS]
     about = {"month": month} | ({"trial": trial} if (trial := context.workspace.trial) else {})
-    withheld = statement(published.read(SUPPRESSION), published.facts["days_with_data"])
+    withheld = statement(published.read(SUPPRESSION), published.facts["days_with_data"], partial_days(context.upstream))
     exports.write_files(
         context.deliverable(f"exports/{month}/{exports.FILES[0]}").parent,
         flows_in(published),
@@ -64,12 +65,15 @@ def decision_rows(months: Mapping[str, Mapping[str, Result]]) -> list[dict[str, 
     ]
 
 
-def statement(levels: pl.DataFrame, days_with_data: int, *, exact: bool = True) -> dict[str, Any]:
+def statement(
+    levels: pl.DataFrame, days_with_data: int, partial: Sequence[date], *, exact: bool = True
+) -> dict[str, Any]:
     """What suppression.json says of the table `suppression`."""
     min_devices = levels["min_devices"][0]
     said = stated(levels, min_devices, exact=exact)
     return {
         "days_with_data": days_with_data,
+        "partial_days": list(map(str, partial)),
         "min_devices": min_devices,
         "pairs_rounded_to": 1 if exact else rounding_step(min_devices),
         "periods_rounded_to": rounding_step(min_devices),

@@ -67,5 +67,7 @@ def _faulty_share(stages: list[Result]) -> float | None:
     kept = 1.0
     for stage in stages:
         lost = stage.read(mobility.DROPPED).filter(pl.col("reason").is_in(faults))["rows"].sum()
+        # Round trips share their reason with faults, and are none.
+        lost -= stage.facts.get("round_trips", 0)
         kept *= 1 - lost / max(stage.read(mobility.ROW_COUNTS)["rows_in"][0], 1)
     return 1 - kept

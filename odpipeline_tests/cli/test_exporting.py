@@ -130,7 +130,8 @@ def test_a_purged_month_of_the_first_release_is_exported(tmp_path, kind):
 
 def test_a_new_station_moves_no_zone_number(city):
     for month, stations in (("05", "BD"), ("06", "AD")):
-        rows = [f"{stations[0]},{stations[1]},2025-{month}-{day:02} 08:00,20" for day in range(1, 29)]
+        slots = [f"2025-{month}-{day:02} {hour:02}:00" for day in range(1, 29) for hour in (8, 9)]
+        rows = [f"{stations[0]},{stations[1]},{slot},10" for slot in slots]
         city.write(f"data/raw/{month}.csv", "origin,destination,time,count\n" + "\n".join(rows) + "\n")
     city.configure('kind = "counts"')
     for month in ("2025-05", "2025-06"):

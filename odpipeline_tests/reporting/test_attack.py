@@ -36,7 +36,7 @@ def test_one_who_knows_the_code_finds_two_pairs_behind_every_withheld_period(min
 
 
 class Attacker:
-    """Integer programming on the trips of every pair and hour. It is also told each pair's family, and if there is cover."""
+    """Integer programming on the trips of every pair and hour. It knows the families, and if there is cover."""
 
     def __init__(self, cells):
         self.cells, self.rows, self.low, self.high = (

@@ -130,4 +130,10 @@ def test_edinburghs_largest_change_and_busiest_mornings_are_published(city):
            WHERE month = '2019-11' AND period = '06-12' AND family IS NULL ORDER BY rank"""
     )
     assert (sorted(shown), shown[:10]) == (sorted(mornings), mornings[:10])
-    assert [trips for *_, trips in shown[:5]] == [45, 45, 40, 35, 30]
+    busiest = city.sql(
+        f"""SELECT (5 * round(count(*) / 5))::INT FROM '{city.root}/input/2019-11.csv'
+            WHERE hour(timezone('Europe/London', started_at)) BETWEEN 6 AND 11
+              AND start_station_name != end_station_name
+            GROUP BY start_station_name, end_station_name ORDER BY 1 DESC LIMIT 5"""
+    )
+    assert [(trips,) for *_, trips in shown[:5]] == busiest

@@ -54,10 +54,12 @@ def test_the_decision_record_has_each_verdict_beside_its_outcome(finished):
 
 def test_the_same_month_gives_the_same_bytes(tiny):
     files = [*sorted((tiny.root / FOLDER).iterdir()), tiny.root / "data/reports/2025-05.html"]
-    before = [(path.read_bytes(), path.stat().st_mtime_ns) for path in files]
-    tiny.materialise("published_flows", "cluster_profiles", "month_comparison", "exports", "report")
-    for path, (content, written) in zip(files, before, strict=True):
-        assert (path.read_bytes() == content, path.stat().st_mtime_ns > written) == (True, True), path.name
+    before = [path.read_bytes() for path in files]
+    for path in files:
+        path.unlink()
+    steps = ["published_flows", "cluster_profiles", "month_comparison", "exports", "report"]
+    assert tiny.materialise(*steps) == steps
+    assert [path.name for path, content in zip(files, before, strict=True) if path.read_bytes() != content] == []
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 const LEAST_CELL = 10;
 const SHADES = 6;
+const CORNER = "From ↓  To →";
 
 // Round numbers of trips at which the shade darkens, each about twice the one before.
 function shadeLimits(most) {
@@ -20,7 +21,7 @@ function flowMatrix(frame, city, onPick) {
     const width = frame.clientWidth;
     const letters = width < 500 ? 17 : 30;
     const ordered = city.places.filter((place) => place.order !== null);
-    const margin = 8 + Math.max(...ordered.map((place) => textWidth(shortened(place.name, letters), LEAST_CELL)));
+    const margin = 8 + Math.max(textWidth(CORNER, LEAST_CELL + 1), ...ordered.map((place) => textWidth(shortened(place.name, letters), LEAST_CELL)));
     const places = ordered.slice(0, Math.floor((width - margin) / LEAST_CELL)).sort((a, b) => a.order - b.order);
     if (width < margin + LEAST_CELL) return;
     const size = Math.min(26, (width - margin) / places.length);
@@ -42,7 +43,7 @@ function flowMatrix(frame, city, onPick) {
     picture.replaceChildren(
       shape("rect", { x: margin, y: margin, width: side - margin, height: side - margin, class: "blank" }),
       ...squares.map(([shade, flows]) => shape("path", { d: flows.map(square).join(""), class: shade })),
-      shape("text", { x: margin - 5, y: margin - 6, "text-anchor": "end", class: "corner" }, "From ↓  To →"),
+      shape("text", { x: margin - 5, y: margin - 6, "text-anchor": "end", class: "corner" }, CORNER),
       ...names,
     );
     const swatch = (look, label) => element("span", {}, element("i", { className: `key ${look}` }), label);

@@ -74,8 +74,11 @@ def effect_sentence(effect: Row) -> str:
 
 
 def _step(effect: Row) -> tuple[str, str]:
-    """What the effect is of, and for a category what it is compared with."""
+    """What the effect is of, and for a category or a 0/1 column what it is compared with."""
     feature, per = effect["feature"], effect["per"]
+    if effect["against"] is not None and "=" not in feature:
+        rows = "hours" if effect["resampled"] == "days" else "flows"
+        return f"{rows.capitalize()} with “{feature}”", f"{rows} without"
     if effect["against"] is not None:
         this, other = feature.partition("=")[2], effect["against"]
         match effect["candidate"]:

@@ -56,6 +56,13 @@ class Selection:
         return chosen
 
     @property
+    def partial_days(self) -> list[date]:
+        months = self.months.items()
+        return [
+            day for key, results in months for day in stored.partial_days(results) if day in self.days_with_data[key]
+        ]
+
+    @property
     def purged(self) -> list[str]:
         """The months that had devices, and can no longer tell them apart."""
         return [

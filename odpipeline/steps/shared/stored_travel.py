@@ -1,6 +1,7 @@
 """Opens a stored month for counting trips and devices, whichever release stored it."""
 
 from collections.abc import Mapping
+from datetime import date
 from typing import NamedTuple
 
 import polars as pl
@@ -52,6 +53,12 @@ def flows_in(result: Result) -> pl.DataFrame:
     """Each published pair and period, once."""
     flows = result.scan(PUBLISHED_FLOWS).filter(pl.col("family").is_null())
     return flows.select("origin", "destination", "period", "trips").collect()
+
+
+def partial_days(results: Mapping[str, Result]) -> list[date]:
+    """The days that have data for only some hours. The first release did not look for them."""
+    usual = results.get("usual_days")
+    return usual.read(DAILY_TRIPS).filter(data="partial")["day"].to_list() if usual else []
 
 
 class Volume(NamedTuple):

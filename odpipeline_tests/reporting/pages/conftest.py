@@ -13,6 +13,7 @@ from odpipeline_tests.support import City
 
 HOSTILE = "</script><img src=x onerror=\"document.title='run'\"><a href='x'>&amp; {{ 7*7 }} 駅"
 _NAMES = ["Álamo", "Birch", "Cedar", "Dale", "Elm", HOSTILE, "Gate", "Heath", "Isle", "Jetty", "Knoll"]
+_HOLIDAYS = (date(2025, 4, 18), date(2025, 5, 1))
 _SETTINGS = """
 [sensors]
 path = "stations.csv"
@@ -33,7 +34,7 @@ def _mean_trips(day, origin, destination):
     is_new, at_elm = max(origin, destination) >= 8, 4 in (origin, destination)
     if (is_new and day < date(2025, 4, 14)) or (at_elm and day in (date(2025, 4, 8), date(2025, 4, 9))):
         return 0
-    level = (0.6 if day.weekday() > 4 else 1) * (2.2 if day == date(2025, 5, 14) else 1)
+    level = (0.6 if day.weekday() > 4 or day in _HOLIDAYS else 1) * (2.2 if day == date(2025, 5, 14) else 1)
     return level * (1 if is_new else 6 + 3 * ((origin + 2 * destination) % 5) + 9 * (origin == 1))
 
 
@@ -48,12 +49,14 @@ def _trips(random, rain):
                 start = datetime(day.year, day.month, day.day) + timedelta(seconds=int(3600 * hour))
                 minutes = 400 if day.month == 4 and random.random() < 0.25 else 4 + abs(origin - destination)
                 rows.append((f"s{origin}", f"s{destination}", start, start + timedelta(minutes=minutes)))
+    last = datetime(2025, 5, 29, 0, 10)
+    rows += [("s0", "s1", last, last + timedelta(minutes=minutes)) for minutes in (5, 6, 7)]
     return pl.DataFrame(rows, schema=["origin", "destination", "start", "end"], orient="row")
 
 
 @pytest.fixture(scope="session")
 def town(tmp_path_factory):
-    """April and May 2025, without May's last three days. Its reports say all that they can, not only five things."""
+    """April and May 2025, up to the first minutes of 29 May. Its reports say all they can, not five things."""
     city, random = City(tmp_path_factory.mktemp("town")), np.random.default_rng(0)
     days = pl.date_range(date(2025, 4, 1), date(2025, 5, 28), eager=True)
     rain = {day: float(random.choice([0, 0, 2, 4])) for day in days}
