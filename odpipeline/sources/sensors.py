@@ -23,6 +23,7 @@ from odpipeline.spacetime.zone_cities import zone_city
 MAX_SENSORS = 20_000
 _SAME_PLACE_DEGREES = 1e-4
 _NUMBER = re.compile(r"\d{1,18}(\.\d{1,9})?([eE]\+\d\d?)?", re.ASCII)
+_STRAIGHT = str.maketrans("\u2018\u2019\u2013\u2014", "''--")
 _FAR_M = 500_000
 _PLACE = "sensor {sensor} at lat {lat}, lon {lon}"
 
@@ -127,10 +128,13 @@ def sensor_codes(ids: pl.Series, sensors: pl.Series) -> pl.Series:
     return ids.cast(pl.Enum(sensors)).to_physical()
 
 
-def as_number(text: str) -> str:
-    """An id as a float would keep it: 007, 7.0 and 7 are all 7, and 5329.10 is 5329.1. Other text stays as it is."""
-    return format(Decimal(text).normalize(), "f") if _NUMBER.fullmatch(text) else text
+def plain_id(text: str) -> str:
+    """An id without what software changes in it. 007, 7.0 and 7 are all 7, and curly apostrophes are straight."""
+    return format(Decimal(text).normalize(), "f") if _NUMBER.fullmatch(text) else text.translate(_STRAIGHT)
+
+
+as_number = plain_id
 
 
 def _loose(text: str) -> str:
-    return as_number(unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'"))
+    return plain_id(unicodedata.normalize("NFKC", text).casefold())

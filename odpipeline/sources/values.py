@@ -25,7 +25,7 @@ def by_distinct[T: (pl.Series, pl.DataFrame)](values: pl.Series, convert: Callab
     """Converts each distinct value once, which is far quicker for a column that repeats a few."""
     if values.dtype.is_nested():
         raise UnreadableFileError(f"the {values.name} column holds lists or structures, not one value per row.")
-    text = values.cast(pl.String) if values.dtype in (pl.Categorical, pl.Enum, pl.Null) else values
+    text = values.cast(pl.String) if values.dtype in (pl.Categorical, pl.Enum, pl.Null, pl.Int128) else values
     encoded = text.to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode(null_encoding="encode")
     return convert(pl.Series(values.name, encoded.dictionary))[pl.Series(encoded.indices.view(pa.uint32()))]
 

@@ -135,6 +135,13 @@ def test_a_trip_may_have_no_station_and_na_is_one(raw):
     assert raw.contents().unreadable == 0
 
 
+def test_a_curly_apostrophe_makes_no_other_station(raw):
+    rows = "".join(f"St Anne{mark}s,2,2025-05-13 10:0{at},60\n" for at, mark in enumerate("''\u2019"))
+    city = raw.given({"a.csv": f"origin,destination,start,duration\n{rows}"}, 'kind = "trips"').city
+    city.compute("od_tensor")
+    assert city.sql("SELECT origin, trips FROM od_tensor") == [("St Anne's", 3)]
+
+
 def test_coordinates_stand_in_for_stations(raw):
     text = "origin_lat,origin_lon,destination_lat,destination_lon,start,end\n1.5,2,3,4" + TRIP[3:]
     assert raw.given({"a.csv": text}, TRIPS).rows("origin", "origin_lat", "destination_lon") == [(None, 1.5, 4)]

@@ -15,6 +15,7 @@ from odpipeline.sources.opening import Opened, UnreadableFileError, blocks, enco
 MAX_DOCUMENT_BYTES = 256_000_000
 _SAMPLE_BYTES = 2_000_000
 _LINES_LOOKED_AT = 50
+_FEW_PATHS = 12
 
 
 def read_messages(table: Opened, encoding: str) -> Iterator[pl.DataFrame]:
@@ -57,9 +58,23 @@ def _is_json(text: bytes) -> bool:
 
 
 def values_at(texts: pl.Series, paths: Sequence[str]) -> tuple[dict[str, pl.Series], pl.Series]:
-    """What each text has at each path, as text, and which texts are valid JSON."""
+    """What each text has at each path, as text, and which texts are valid JSON. Unused paths may be left out."""
+    paths = _possible(texts, paths) if len(paths) > _FEW_PATHS else paths
     found = _query("json_extract_string(text, $paths)", texts, paths=[_json_path(path) for path in paths] or ["$.a"])
     return {path: found.list.get(at, null_on_oob=True) for at, path in enumerate(paths)}, found.is_not_null()
+
+
+def _possible(texts: pl.Series, paths: Sequence[str]) -> list[str]:
+    """A preset has many paths, of which a feed uses few. Searching for their keys is quicker than following them."""
+
+    @cache
+    def occurs(key: str) -> bool:
+        return any(part.str.contains(f'"{key}"', literal=True).any() for part in (texts.head(10), texts))
+
+    # Other keys could be written with escapes.
+    return [
+        path for path in paths if all(occurs(key) for key in _steps(path) if re.fullmatch(r"[@\w]+", key, re.ASCII))
+    ]
 
 
 def items_of(texts: pl.Series) -> pl.Series:
@@ -83,8 +98,12 @@ def _query(expression: str, texts: pl.Series, **parameters: list[str]) -> pl.Ser
             return cursor.sql(checked, params=parameters).pl().to_series()
 
 
+def _steps(path: str) -> list[str]:
+    return re.findall(r'\[\d+\]|"(?:[^"\\]|\\.)*"|[^.\[\]"]+', path.removeprefix("$."))
+
+
 def _json_path(path: str) -> str:
-    steps = re.findall(r'\[\d+\]|"(?:[^"\\]|\\.)*"|[^.\[\]"]+', path.removeprefix("$."))
+    steps = _steps(path)
     return "$" + "".join(step if step[0] == "[" else f".{step}" if step[0] == '"' else f'."{step}"' for step in steps)
 
 
