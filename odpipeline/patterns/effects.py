@@ -67,6 +67,8 @@ def effect_of(variable: Variable, comparison: Comparison) -> Effects:
         slopes, left_out, shifts, information = fit_slopes(x[:, fitted], sample)
         for column, position in enumerate(fitted):
             name, own = list(columns)[position], {"shift": shifts[:, column], "information": information[:, column]}
+            if np.isin(x[:, position], (0, 1)).all():
+                found[name]["against"] = against.get(name, "0")
             found[name] |= _size(slopes[column], _step_of(x[:, position]), *own.values())
             ids = {"candidate": variable.name, "feature": name, "unit": comparison.unit_names.gather(left_out)}
             replicates.append(pl.DataFrame(ids | own))

@@ -18,9 +18,7 @@ _PAIRS_TO_FIT_ON = 20_000
 _LEAST_GAIN = 10
 _LEAST_SHARE_OF_GAIN = 0.02
 _MAJOR_SHARE_OF_GAIN = 0.15
-_RECURS_ENOUGH = 0.7
 _RECURS_WELL = 0.85
-_AS_GOOD_WITHIN = 0.1
 _PRIOR_PAIRS = 2
 _PLACE_STEPS = 12
 
@@ -47,7 +45,7 @@ class _Trial(NamedTuple):
     held_out: float
     """The log-likelihood of each half under the other's families."""
     recurs: float
-    """How alike the two fits group the same pairs."""
+    """How alike the pairs are grouped before and after the fit moves to the other half."""
 
 
 def find_families(activity: Activity, seed: int, number: int | None = None, last_time: int | None = None) -> Families:
@@ -92,10 +90,10 @@ def _capped(rows: Rows, pairs: np.ndarray, weight: float) -> Rows:
 def _choose(
     activity: Activity, month: Rows, pairs: np.ndarray, rng: np.random.Generator, last_time: int | None
 ) -> Mixture:
-    """The most families that recur on held-out days, and of which the last is either a major one or a distinct one.
+    """The most families of which the last is either a major one or a distinct one, judged on held-out days.
 
-    Where rhythms shade into each other, every further family predicts a little better, and only major ones are worth
-    a name. Where they are distinct, the gain ends abruptly at their true number.
+    Where rhythms shade into each other, every further family predicts a little better. A major one brings much of the
+    gain, counted only as far as the families recur. Where they are distinct, the gain ends at their true number.
     """
     whole, *halves = (_capped(rows, pairs, activity.counts.weight) for rows in (month, *_alternate_days(activity)))
     trials = [_try(1, halves, whole, rng)]
@@ -104,14 +102,12 @@ def _choose(
         gains = [trial.held_out - trials[0].held_out for trial in trials]
         if gains[-1] - gains[-2] < max(_LEAST_GAIN, _LEAST_SHARE_OF_GAIN * gains[-1]):
             break
-    useful = trials[:-1] or trials
-    bar = min(_RECURS_ENOUGH, max(trial.recurs for trial in useful) - _AS_GOOD_WITHIN)
-    chosen = useful[0]
+    chosen = trials[0]
     for before, trial, after in zip(trials, trials[1:], trials[2:], strict=False):
         gain, total = trial.held_out - before.held_out, trial.held_out - trials[0].held_out
         # Last month's number gets the benefit of the doubt, so that a near thing does not regroup the pairs.
         lean = 1 if last_time is None else 0.6 if len(trial.fitted.shares) <= last_time else 1.4
-        is_major = gain >= _MAJOR_SHARE_OF_GAIN * lean * total and trial.recurs >= bar + _AS_GOOD_WITHIN * (lean - 1)
+        is_major = gain * trial.recurs >= _MAJOR_SHARE_OF_GAIN * lean * total
         is_distinct = after.held_out - trial.held_out < gain / 4 and trial.recurs >= _RECURS_WELL
         if is_major or is_distinct:
             chosen = trial
@@ -130,11 +126,13 @@ def _alternate_days(activity: Activity) -> tuple[Rows, Rows]:
 def _try(number: int, halves: list[Rows], whole: Rows, rng: np.random.Generator) -> _Trial:
     fits = [mixture.fit(half, number, rng) for half in halves]
     held_out = sum(mixture.memberships(*two)[1].sum(dtype=np.float64) for two in zip(fits, halves[::-1], strict=True))
-    members, likelihoods = zip(*(mixture.memberships(fitted, whole) for fitted in fits), strict=True)
+    best = int(np.argmax([mixture.memberships(fitted, whole)[1].sum(dtype=np.float64) for fitted in fits]))
+    # The better fit is carried to the other days. Two fresh fits would also differ by the luck of their starts.
+    members = [mixture.memberships(one, whole)[0] for one in (fits[best], mixture.refit(fits[best], halves[1 - best]))]
     # A pair counts by its trips, so that the many pairs that show no rhythm do not decide.
     votes = np.rint(10 * whole.totals / whole.totals.max()).astype(np.intp)
     recurs = adjusted_rand(*(member.argmax(axis=0).repeat(votes) for member in members))
-    return _Trial(fits[int(np.sum(likelihoods, axis=1, dtype=np.float64).argmax())], float(held_out), recurs)
+    return _Trial(fits[best], float(held_out), recurs)
 
 
 def _with_places(fitted: Mixture, rows: Rows, origin: np.ndarray, destination: np.ndarray) -> np.ndarray:

@@ -100,9 +100,12 @@ def _unusual(
         # However stormy the month, a day with half of the expected trips is not an ordinary one.
         spread = np.where(cut == WHOLE_DAY, np.minimum(spread, _WIDEST_CITY_SWING**2), spread)
     seen, mean = observed[series, day, cut].astype(np.float64), expected[series, day, cut].astype(np.float64)
-    nearer = np.clip(_in_other_weeks(observed, expected, counts, series, day, cut), *np.sort([seen, mean], axis=0))
     p_value = two_sided_p(seen, mean, clumping, spread)
-    is_weekly = (np.abs(nearer - mean) > np.abs(seen - nearer)) & (two_sided_p(seen, nearer, clumping, spread) >= limit)
+    is_explained = np.zeros(len(seen), bool)
+    for explanation in [_in_other_weeks] if is_city else [_in_other_weeks, _on_its_own]:
+        nearer = np.clip(explanation(observed, expected, counts, series, day, cut), *np.sort([seen, mean], axis=0))
+        is_nearer = np.abs(nearer - mean) > np.abs(seen - nearer)
+        is_explained |= is_nearer & (two_sided_p(seen, nearer, clumping, spread) >= limit)
     rows = pl.DataFrame(
         {
             "series": series,
@@ -115,7 +118,7 @@ def _unusual(
             "expected_in_hours": mean,
             "p_value": p_value,
         }
-    ).filter((p_value < limit) & ~is_weekly)
+    ).filter((p_value < limit) & ~is_explained)
     # The whole day is named if it stands out, and else the hours that do so most, as narrowly as possible.
     hours = pl.col("to_hour") - pl.col("from_hour")
     rows = rows.sort("series", "day", hours < 24, pl.col("p_value").round_sig_figs(3), hours, "from_hour")
@@ -134,6 +137,14 @@ def _in_other_weeks(
     used = same_weekday & (others > 0) & (same_kind | counts.was_worked[day, None])
     suggested = observed[series, :, cut] * np.where(same_kind, quotient(mean, others), 1)
     return np.where(used.any(axis=1), median_where(suggested, used)[:, 0], mean[:, 0])
+
+
+def _on_its_own(
+    observed: np.ndarray, expected: np.ndarray, counts: Counts, series: np.ndarray, day: np.ndarray, cut: np.ndarray
+) -> np.ndarray:
+    """The series' median day of that kind. One that carries on as always while the city falls is not unusual."""
+    others = (counts.kind == counts.kind[day, None]) & (np.arange(counts.days) != day[:, None])
+    return median_where(observed[series, :, cut], others & (expected[series, :, WHOLE_DAY] > 0))[:, 0]
 
 
 def _far_apart(

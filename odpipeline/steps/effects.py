@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _BY_THE_HOUR = "Trips rise and fall through the day, which the rhythms show and one figure cannot."
 _WITHOUT_A_SIZE = {
-    "coordinates": "A position is not an amount, so it has no effect to measure. The map shows where trips are.",
+    "coordinates": "A position is not an amount, so it has no effect to measure.",
     "hour": _BY_THE_HOUR,
     "cyclic_hour": _BY_THE_HOUR,
     "duration": "A duration is known only where trips were made, so it cannot say why there are more or fewer.",

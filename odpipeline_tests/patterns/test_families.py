@@ -8,9 +8,13 @@ from sklearn.naive_bayes import MultinomialNB
 
 import odpipeline
 from benchmarks import findings
+from benchmarks.findings import months
 from odpipeline.patterns import mixture
-from odpipeline.patterns.agreement import adjusted_rand
+from odpipeline.patterns.activity import Activity
+from odpipeline.patterns.agreement import adjusted_rand, busiest
+from odpipeline.patterns.families import find_families
 from odpipeline.patterns.naming import family_names
+from odpipeline.patterns.service import find_service
 from odpipeline.patterns.tabular import counts_of
 from odpipeline.simulation.counts import simulate_counts
 from odpipeline_tests.support import needs_real_data
@@ -174,3 +178,12 @@ def test_bengaluru_recurs_and_its_festival_day_is_found():
     assert result.unusual_days.filter(scope="city")["day"].dt.day().to_list() == [8]
     opened = result.service_gaps.filter(gap="not_started")
     assert (opened.height, set(opened["last_day"].dt.day())) == (15, {10})
+
+
+@needs_real_data
+def test_the_metros_families_do_not_depend_on_the_seed():
+    metro = months()["Bengaluru"]
+    activity, among = Activity(metro, find_service(metro)), busiest(metro.of_pair)
+    first, *others = (find_families(activity, seed) for seed in range(5))
+    assert {len(found.rhythms) for found in (first, *others)} == {3}
+    assert min(adjusted_rand_score(first.of_pair[among], other.of_pair[among]) for other in others) > 0.95

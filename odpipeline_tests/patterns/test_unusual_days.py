@@ -67,6 +67,13 @@ def test_weather_is_seldom_taken_for_a_lasting_change():
     assert (find_steps(rng.poisson(mean), usual, kind, 1.06).ratio != 1).mean() > 0.85
 
 
+def test_a_station_that_carries_on_through_the_citys_bad_day_is_not_unusual(town):
+    town.mean[~town.at(2), 7] *= 0.4
+    unusual = found(town).unusual_days
+    assert unusual.filter(scope="city")["day"].to_list() == [town.day(7)]
+    assert unusual.filter((pl.col("sensor") == "2") | (pl.col("origin") == "2")).is_empty()
+
+
 def test_a_burst_is_named_with_its_hours(town):
     town.mean[0, 14, 21:] += 12
     row = found(town).unusual_days.sort("p_value").row(0, named=True)

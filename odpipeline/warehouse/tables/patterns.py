@@ -128,7 +128,7 @@ SERVICE_GAPS = Table(
 
 _FEATURE = text("feature", "The variable's column. Null if the reason is about the whole variable.", nullable=True)
 _SIZE = (
-    text("against", "For a category, the one that it is compared with.", nullable=True),
+    text("against", "For a category, the one that it is compared with. For a 0/1 column, 0.", nullable=True),
     _amount("per", "The step, in the column's own units: 1 for a 0/1 column.", nullable=True),
     Column("change_pct", pl.Float64, "The change in trips that goes with one step more.", True, -100),
     Column("low_pct", pl.Float64, "The lower end of its 95% interval.", True, -100),
