@@ -108,7 +108,8 @@ def _run_month(
 
 def _situation(state: MonthState, stale: dict[str, list[str]]) -> str:
     first = next(iter(stale), "")
-    words = f"running {len(stale)} assets, from {first}: {some_of(stale[first], 3)}" if stale else "up to date"
+    assets = first if len(stale) == 1 else f"{len(stale)} assets, from {first}"
+    words = f"running {assets}: {some_of(stale[first], 3)}" if stale else "up to date"
     return " ".join([f"{words}.", *status.notes(state)])
 
 
