@@ -70,14 +70,14 @@ def recurring(_: Session) -> Table:
         month = usual_month(counts, UsualDays())
         structure = usual_days_of(month)
         labels = unit_labels(structure, [_PAPERS], "compiled")[0][structure.units[:, 0]]
-        aris = np.array([recurrence(counts, UsualDays(seed=seed), _PAPERS)["ari"].to_numpy() for seed in range(3)])
+        aris = np.array([recurrence(counts, UsualDays(seed=seed), _PAPERS)["ari"].to_numpy() for seed in range(5)])
         excluded = counts.trips.data[labels < 0].sum() / counts.trips.data.sum()
         recur = [f"{np.median(values):.2f} ({values.min():.2f} to {values.max():.2f})" for values in aris.T]
         rows.append(
             [name, str(len(month.families.rhythms)), recur[0], str(labels.max() + 1), recur[1], f"{excluded:.1%}"]
         )
     header = ["Month", "Families", "They recur", "Clusters", "They recur", "Trips excluded"]
-    return Table("Recurrence between halves", rows, "Median and range of three random splits.", header)
+    return Table("Recurrence between halves", rows, "Median and range of five random splits.", header)
 
 
 def recovery(_: Session) -> Table:
@@ -129,8 +129,9 @@ def bursts(_: Session) -> Table:
     rows = []
     for name in ("Bengaluru", "Simulated, 1M trips"):
         for busy in (50, 100, 200):
-            planted, found, flagged = burst_scores(months()[name], np.random.default_rng(0), busy)
-            rows.append([name, f"{busy} or more", str(planted), f"{found:.1%}", f"{flagged:.2%}"])
+            rounds = [burst_scores(months()[name], np.random.default_rng(seed), busy) for seed in range(5)]
+            planted, found, flagged = np.mean(rounds, axis=0)
+            rows.append([name, f"{busy} or more", f"{planted * len(rounds):.0f}", f"{found:.1%}", f"{flagged:.2%}"])
     note = "A burst doubles one day of a pair. The last column is of the untouched month, with its real events."
     return Table(
         "Unusual days", rows, note, ["Month", "The pair's daily trips", "Bursts planted", "Found", "Pair-days flagged"]
@@ -149,9 +150,9 @@ def burst_scores(counts: Counts, rng: np.random.Generator, least: int = 100) -> 
     factor = np.ones(len(pair))
     factor[chosen] = 2
     burst = usual_month(counts.with_trips(counts.trips.data * counts.over_pair_days(factor)), UsualDays())
-    flagged = set(burst.findings["pair"].unusual.select("series", "day").rows())
+    flagged = set(burst.surprises["pair"].unusual.select("series", "day").rows())
     found = np.mean([place in flagged for place in zip(pair[chosen], day[chosen], strict=True)])
-    return len(chosen), float(found), month.findings["pair"].unusual.height / len(pair)
+    return len(chosen), float(found), month.surprises["pair"].unusual.height / len(pair)
 
 
 def false_alarms(_: Session) -> Table:
@@ -163,7 +164,7 @@ def false_alarms(_: Session) -> Table:
             factor, drop = rng.lognormal(0, noise, 31), rng.integers(31)
             factor[drop] *= 0.33
             city = {"origin": "a", "destination": "b", "time": days, "count": rng.poisson(mean * factor.repeat(HOURS))}
-            flagged = usual_month(counts_of(pl.DataFrame(city)), UsualDays(families=1), scopes=[]).findings["city"]
+            flagged = usual_month(counts_of(pl.DataFrame(city)), UsualDays(families=1), scopes=[]).surprises["city"]
             hits = flagged.unusual["day"].to_numpy() == drop
             scores.append([hits.any(), np.count_nonzero(~hits)])
         found, false = np.mean(scores, axis=0)

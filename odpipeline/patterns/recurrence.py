@@ -31,7 +31,7 @@ _VERDICTS = (
 
 
 def usual_days_of(half: UsualMonth) -> Variable:
-    unusual = half.findings["pair"].unusual
+    unusual = half.surprises["pair"].unusual
     return usual_day_structure(half.activity.everything, half.families, *unusual.select("series", "day").to_numpy().T)
 
 

@@ -17,10 +17,10 @@ from odpipeline.patterns import comparisons
 from odpipeline.patterns.activity import Activity
 from odpipeline.patterns.counts import HOURS, Counts, hours_since
 from odpipeline.patterns.effects import Effects, effect_of, no_effect
-from odpipeline.patterns.frames import usual_day_tables
 from odpipeline.patterns.identity import KnownFamilies
 from odpipeline.patterns.profiles import pair_profiles
 from odpipeline.patterns.recurrence import recurrence, usual_days_of
+from odpipeline.patterns.result_tables import usual_day_tables
 from odpipeline.patterns.service import find_service
 from odpipeline.patterns.usual import UsualMonth, usual_month
 from odpipeline.settings.inputs import Section, Zone

@@ -48,7 +48,7 @@ class Bar(NamedTuple):
     """With many trips, even a difference too small to matter is beyond chance."""
 
 
-class Judged(NamedTuple):
+class JudgedDays(NamedTuple):
     expected: np.ndarray
     """By series, day and eighth."""
     steps: Steps
@@ -56,7 +56,7 @@ class Judged(NamedTuple):
     """A row for each unusual day, by the positions of its `series` and `day`."""
 
 
-def judge(series: Series, counts: Counts, bar: Bar, *, is_city: bool = False) -> Judged:
+def judge(series: Series, counts: Counts, bar: Bar, *, is_city: bool = False) -> JudgedDays:
     observed, usual, ends = series
     daily, kind = observed.sum(axis=2), counts.kind
     steps = find_steps(daily / counts.weight, usual.sum(axis=2) / counts.weight, kind, (1 + bar.ratio) / 2)
@@ -82,7 +82,7 @@ def judge(series: Series, counts: Counts, bar: Bar, *, is_city: bool = False) ->
     ordinary = in_service.copy()
     ordinary[first_look["series"], first_look["day"]] = False
     expected = from_other_days(observed, usual, ordinary, counts)
-    return Judged(expected, steps, _unusual(observed, expected, ordinary, counts, bar, is_city))
+    return JudgedDays(expected, steps, _unusual(observed, expected, ordinary, counts, bar, is_city))
 
 
 def _unusual(

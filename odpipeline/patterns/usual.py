@@ -14,7 +14,7 @@ from odpipeline.patterns.families import Families, find_families
 from odpipeline.patterns.levels import Steps
 from odpipeline.patterns.service import find_service
 from odpipeline.patterns.threads import on_one_thread
-from odpipeline.patterns.unusual import FEWEST_TRIPS_APART, Bar, Judged, Series, judge
+from odpipeline.patterns.unusual import FEWEST_TRIPS_APART, Bar, JudgedDays, Series, judge
 from odpipeline.settings.patterns import UsualDays
 from odpipeline.warehouse.tables.mobility import DAY_CUTS
 
@@ -22,7 +22,7 @@ _PAIRS_AT_ONCE = 25_000
 _PRIOR_TRIPS = 50
 
 
-class Findings(NamedTuple):
+class Surprises(NamedTuple):
     """Of one scope. `series` is the position of the sensor or pair, and `day` that of the day."""
 
     unusual: pl.DataFrame
@@ -35,7 +35,7 @@ class UsualMonth:
     families: Families
     expected: np.ndarray
     """By day and eighth, the city's trips between the sensors in service."""
-    findings: dict[str, Findings]
+    surprises: dict[str, Surprises]
 
 
 @on_one_thread
@@ -55,7 +55,7 @@ def usual_month(
     observed = eighths_of(activity.counts.of_city)[None]
     city = Series(observed, _mean_day(observed, activity.city_in_service[None, :, None], counts))
     judged = judge(city, counts, Bar(options.city_significance, part, 1 + options.least_change / 2), is_city=True)
-    findings = {"city": _findings(city, judged, np.zeros(1, np.intp))}
+    surprises = {"city": _surprises(city, judged, np.zeros(1, np.intp))}
 
     # The city's pace in each eighth, so that a wet evening does not make every pair unusual.
     by_day = activity.pace[:, None]
@@ -63,10 +63,10 @@ def usual_month(
     if "sensor" in scopes:
         observed = eighths_of(activity.counts.of_sensor)
         sensors = Series(observed, _mean_day(observed, activity.sensor_in_service[..., None] * pace, counts))
-        findings["sensor"] = _findings(sensors, judge(sensors, counts, bar), np.arange(len(observed)))
+        surprises["sensor"] = _surprises(sensors, judge(sensors, counts, bar), np.arange(len(observed)))
     if "pair" in scopes:
-        findings["pair"] = _judge_pairs(activity, families, pace, bar)
-    return UsualMonth(activity, families, judged.expected[0], findings)
+        surprises["pair"] = _judge_pairs(activity, families, pace, bar)
+    return UsualMonth(activity, families, judged.expected[0], surprises)
 
 
 def _mean_day(observed: np.ndarray, pace: np.ndarray, counts: Counts) -> np.ndarray:
@@ -77,7 +77,7 @@ def _mean_day(observed: np.ndarray, pace: np.ndarray, counts: Counts) -> np.ndar
     return shape * quotient(observed.sum(axis=(1, 2)), shape.sum(axis=(1, 2)))[:, None, None]
 
 
-def _judge_pairs(activity: Activity, families: Families, pace: np.ndarray, bar: Bar) -> Findings:
+def _judge_pairs(activity: Activity, families: Families, pace: np.ndarray, bar: Bar) -> Surprises:
     counts = activity.counts
     # No other pair has a day far enough from anything.
     busy = np.unique(counts.pair_days[0][counts.of_pair_day >= FEWEST_TRIPS_APART * counts.weight])
@@ -89,13 +89,13 @@ def _judge_pairs(activity: Activity, families: Families, pace: np.ndarray, bar: 
         in_service = activity.up[ends[0]] * activity.up[ends[1]]
         volume = (families.volume[pairs, None] * in_service).astype(np.float32)
         series = Series(by_eighth(counts, pairs), days[families.of_pair[pairs]] * volume[..., None], ends)
-        found.append(_findings(series, judge(series, counts, bar), pairs))
-    return Findings(*map(pl.concat, zip(*found, strict=True)))
+        found.append(_surprises(series, judge(series, counts, bar), pairs))
+    return Surprises(*map(pl.concat, zip(*found, strict=True)))
 
 
-def _findings(series: Series, judged: Judged, numbers: np.ndarray) -> Findings:
+def _surprises(series: Series, judged: JudgedDays, numbers: np.ndarray) -> Surprises:
     frames = judged.unusual, _changes(series, judged.steps)
-    return Findings(*(frame.with_columns(series=numbers[frame["series"].to_numpy()]) for frame in frames))
+    return Surprises(*(frame.with_columns(series=numbers[frame["series"].to_numpy()]) for frame in frames))
 
 
 def _changes(series: Series, steps: Steps) -> pl.DataFrame:

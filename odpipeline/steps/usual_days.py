@@ -36,8 +36,8 @@ def usual_days_step(settings: Settings) -> Step:
 
 
 def _usual_days(context: StepContext) -> None:
-    from odpipeline.patterns.frames import usual_day_tables
     from odpipeline.patterns.identity import KnownFamilies
+    from odpipeline.patterns.result_tables import usual_day_tables
     from odpipeline.patterns.usual import usual_month
 
     counts, _ = read_counts(context)
@@ -51,7 +51,7 @@ def _usual_days(context: StepContext) -> None:
         context.write(table, rows)
     families = found[tables.CLUSTER_FAMILIES]
     context.note(families=families.height, highest_family=max(*families["family"], known.highest if known else 0))
-    context.note(**{f"unusual_{scope}_days": of_scope.unusual.height for scope, of_scope in month.findings.items()})
+    context.note(**{f"unusual_{scope}_days": of_scope.unusual.height for scope, of_scope in month.surprises.items()})
     context.previews["family_table"] = markdown_table(families.select("family", "name", "pairs", "share"))
     if not found[tables.UNUSUAL_DAYS].is_empty():
         context.previews["unusual_day_table"] = markdown_table(_most_unusual(context, found[tables.UNUSUAL_DAYS]))

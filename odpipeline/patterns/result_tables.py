@@ -24,7 +24,7 @@ def usual_day_tables(month: UsualMonth, known: KnownFamilies | None) -> dict[Tab
     )
     unusual, changes = (
         pl.concat(
-            [_whose(counts, scope, found[part]) for scope, found in month.findings.items()], how="diagonal_relaxed"
+            [_whose(counts, scope, found[part]) for scope, found in month.surprises.items()], how="diagonal_relaxed"
         )
         for part in range(2)
     )
@@ -80,7 +80,7 @@ def _daily_trips(month: UsualMonth) -> pl.DataFrame:
 
 def _family_tables(month: UsualMonth, numbers: np.ndarray) -> dict[Table, pl.DataFrame]:
     counts, families = month.activity.everything, month.families
-    days, size = month.activity.ordinary_days(month.findings["city"].unusual["day"].to_numpy()), len(numbers)
+    days, size = month.activity.ordinary_days(month.surprises["city"].unusual["day"].to_numpy()), len(numbers)
     # A usual day is recounted from the family's own trips, on the city's ordinary days.
     hourly = (families.membership @ counts.trips).toarray().reshape(size, -1, HOURS)
     of_kind = np.eye(KINDS)[counts.kind].T * days
