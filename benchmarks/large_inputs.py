@@ -1,6 +1,7 @@
 """Seeded simulated months of trips and counts, in each kind of file that the pipeline benchmarks read."""
 
 import json
+import shutil
 import zipfile
 from collections.abc import Iterator
 from datetime import datetime
@@ -58,6 +59,18 @@ def _save(folder: Path, kind: str, days: Iterator[pl.DataFrame], extension: str,
 def trips(folder: Path, rows: int, extension: str = "csv") -> None:
     """Trips among 100 stations whose ids are long names."""
     _save(folder, "trips", map(_named, _days(rows, 100)), extension)
+
+
+def copies_of_detections(city: Path, folder: Path, copies: int) -> None:
+    """A simulated city's month as Parquet, with several devices in place of each."""
+    shutil.copytree(city, folder, ignore=shutil.ignore_patterns("raw", "warehouse", "dagster_home", "*.duckdb"))
+    settings = folder / "odpipeline.toml"
+    settings.write_text(settings.read_text().replace("raw/*.csv", "raw/*.parquet"))
+    (folder / "data/raw").mkdir()
+    for day in (city / "data/raw").glob("*.csv"):
+        rows = pl.read_csv(day, try_parse_dates=True)
+        more = pl.concat(rows.with_columns(pl.col("device").hash(copy).cast(pl.String)) for copy in range(copies))
+        more.write_parquet(folder / f"data/raw/{day.stem}.parquet", compression="snappy")
 
 
 def zipped_trips(folder: Path, rows: int) -> None:

@@ -17,6 +17,7 @@ from odpipeline.simulation.workspace import simulate
 
 _ODPIPELINE = [sys.executable, "-m", "odpipeline"]
 _HEADER = ("Work", "Runs", "Time", "Peak memory", "Bare query", "Its memory", "Ratio", "Start-up aside", "Result")
+_SIZE_HEADER = ("Work", "Time", "Peak memory", "Result")
 _ROWS = 12_000_000
 
 _DETECTIONS_QUERY = """
@@ -79,12 +80,24 @@ def _bare(session: Session, folder: Path, script: str) -> Timing:
     return session.measure(folder.name, command("one bare DuckDB query", [sys.executable, "-c", script], folder))
 
 
+def _ours(session: Session, work: str, folder: Path, until: str | None, once: bool = False) -> Timing:
+    """A run to the report is long enough to be timed once."""
+    _start_up(session)
+    return session.measure(work, _run(folder, until, limit_s=1800, most_runs=1 if once or not until else None))
+
+
 def _row(session: Session, work: str, folder: Path, script: str, until: str | None = "od_tensor") -> list[str]:
-    start_up, bare = _start_up(session), _bare(session, folder, script)
-    ours = session.measure(work, _run(folder, until, limit_s=1800))
+    start_up, bare, ours = _start_up(session), _bare(session, folder, script), _ours(session, work, folder, until)
     runs, time, _, memory = ours.cells()
     ratios = [ratio(seconds / bare.median) for seconds in (ours.median, ours.median - start_up)]
     return [work, runs, time, memory, duration(bare.median), bare.cells()[-1], *ratios, _cells(folder)]
+
+
+def _size_row(session: Session, work: str, folder: Path, until: str | None = "od_tensor") -> list[str]:
+    _, time, _, memory = _ours(session, work, folder, until, once=True).cells()
+    row = [work, time, memory, _cells(folder)]
+    shutil.rmtree(folder)
+    return row
 
 
 def _query(folder: Path, query: str) -> pl.DataFrame:
@@ -133,19 +146,21 @@ def kinds(session: Session) -> Table:
 
 
 def growth(session: Session) -> Table:
-    tenth, wide = city(session, "tenth", detections=1_770_000), city(session, "wide", sensors=2000)
+    wide, zoned = city(session, "wide", sensors=2000), session.folder / "zoned"
+    large_inputs.points(zoned, _ROWS // 10)
     rows = [
-        _row(session, "1.77M detections", tenth, _DETECTIONS_QUERY),
-        _row(session, "17.7M detections at 2,000 sensors", wide, _DETECTIONS_QUERY),
+        _size_row(session, "17.7M detections at 2,000 sensors, to od_tensor", wide),
+        _size_row(session, "1.2M trips in 2,000 zones, to the published report", zoned, None),
     ]
-    return Table("Other sizes of simulated month, to od_tensor", rows, "", _HEADER)
+    return Table("2,000 simulated places, run once", rows, "", _SIZE_HEADER)
 
 
 def tenfold(session: Session) -> Table:
-    large_inputs.trips(folder := session.folder / "tenfold", 10 * _ROWS, "parquet")
-    rows = [_row(session, "120M trips, Parquet", folder, _group_by("data/raw/*.parquet"))]
-    shutil.rmtree(folder)
-    return Table("Ten times the size, to od_tensor", rows, "", _HEADER)
+    large_inputs.copies_of_detections(city(session, "paper"), folder := session.folder / "tenfold", 10)
+    rows = [_size_row(session, "177M detections", folder)]
+    large_inputs.trips(folder, 10 * _ROWS, "parquet")
+    rows.append(_size_row(session, "120M trips with long station names", folder))
+    return Table("Ten times the size, from Parquet to od_tensor, run once", rows, "", _SIZE_HEADER)
 
 
 def accuracy(session: Session) -> Table:
