@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from odpipeline.feedback.machine import usable_cpus
 from odpipeline.feedback.progress import Progress
@@ -106,12 +107,12 @@ def in_whole_buckets(batches: Iterable[Bucketed], scratch: Path, memory_gb: floa
     Up to a quarter of `memory_gb` holds rows, and the rest wait in `scratch`. Work on the batches takes the remainder.
     """
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        held: list[pl.LazyFrame] = []
+        held: list[pl.DataFrame | Path] = []
         sizes = []
         room = memory_gb * 1e9 / 4
         for batch in batches:
             room -= batch.rows.estimated_size()
-            held.append(batch.rows.lazy() if room > 0 else _spilled(batch.rows, Path(folder, str(len(held)))))
+            held.append(batch.rows if room > 0 else _spilled(batch.rows, Path(folder, str(len(held)))))
             sizes.append(batch.sizes)
         so_far = np.cumsum(sum(sizes, np.zeros(BUCKETS, dtype=np.int64)))
         total, done = int(so_far[-1]), 0
@@ -119,12 +120,19 @@ def in_whole_buckets(batches: Iterable[Bucketed], scratch: Path, memory_gb: floa
         starts = [np.append(0, np.cumsum(part)[last_buckets]).tolist() for part in sizes]
         progress = Progress("Sorting rows", total)
         for cuts in zip(*map(pairwise, starts), strict=True) if total else ():
-            parts = [part.slice(start, end - start).collect() for part, (start, end) in zip(held, cuts, strict=True)]
-            yield pl.concat(parts, rechunk=True)
-            progress.reach(done := done + sum(map(len, parts)))
+            rows = pl.concat([_slice(part, *span) for part, span in zip(held, cuts, strict=True)], rechunk=True)
+            yield rows
+            progress.reach(done := done + rows.height)
 
 
-def _spilled(rows: pl.DataFrame, path: Path) -> pl.LazyFrame:
-    # Small row groups let a slice be read without its neighbours.
-    rows.write_parquet(path, compression="lz4", statistics=False, row_group_size=20_000)
-    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+def _spilled(rows: pl.DataFrame, path: Path) -> Path:
+    rows.rechunk().write_ipc(path, compression="uncompressed")
+    return path
+
+
+def _slice(part: pl.DataFrame | Path, start: int, end: int) -> pl.DataFrame:
+    if isinstance(part, pl.DataFrame):
+        return part[start:end]
+    # Every batch takes a little of every file. Mapping the file reads no more than that.
+    with pa.memory_map(str(part)) as file:
+        return pl.DataFrame(pa.ipc.open_file(file).read_all()[start:end])

@@ -14,7 +14,9 @@ _LEAST_SHARE_LOST = 0.2
 _MOST_SHARE_LOST_ELSEWHERE = 0.55
 _ODDS_RATIO = 8
 _MINUTES_COMPARED = 240
-_LEAST_MOVES_EACH_WAY = 30
+_LEAST_MOVES_COMPARED = 60
+_STANDARD_ERRORS = 4.5
+_LEAST_RATIO = 1.7
 
 
 class Suspect(NamedTuple):
@@ -91,22 +93,20 @@ class Skew(NamedTuple):
 def skewed_clock(durations: np.ndarray) -> Skew | None:
     """The sensor, if any, that takes far longer to reach than to leave, or the reverse, unlike the others.
 
-    A clock that is ahead lengthens the moves to its sensor and shortens those from it. The quicker moves are compared,
-    since slow ones include stops on the way.
+    A clock that is ahead lengthens the moves to its sensor and shortens those from it. It also makes the sensor the
+    last of more journeys, so that more moves go the slow way.
     """
     so_far = np.cumsum(durations[:, :, :-1], axis=2)
     moves = so_far[:, :, -1]
-    fewer, more = moves.min(axis=0), moves.max(axis=0)
-    is_lopsided = (fewer >= 3) & (more >= np.maximum(2 * _LEAST_MOVES_EACH_WAY, 4 * fewer))
-    codes = np.flatnonzero((fewer >= _LEAST_MOVES_EACH_WAY) | is_lopsided)
+    codes = np.flatnonzero((moves.min(axis=0) >= 3) & (moves.sum(axis=0) >= _LEAST_MOVES_COMPARED))
     if len(codes) < 4:
         return None
-    out, into = 1 + np.argmax(so_far[:, codes] >= so_far[:, codes, -1:] / 4, axis=2)
-    # A clock that is far out makes its sensor each journey's first or last, so few moves go the quick way.
-    is_credible = (fewer[codes] >= _LEAST_MOVES_EACH_WAY) | ((into > out) == (moves[1, codes] > moves[0, codes]))
-    imbalance = np.abs(np.log(into / out)) * is_credible
-    worst = int(np.argmax(imbalance))
-    stands_out = imbalance[worst] >= max(np.log(2.5), 3 * np.median(imbalance))
-    if stands_out and abs(into[worst] - out[worst]) >= 5:
-        return Skew(int(codes[worst]), int(out[worst]), int(into[worst]))
-    return None
+    moves = moves[:, codes]
+    out, into = 1 + np.argmax(so_far[:, codes] >= moves[:, :, None] / 2, axis=2)
+    imbalance = np.abs(np.log(into / out))
+    by_chance = _STANDARD_ERRORS * np.sqrt((1 / moves).sum(axis=0))
+    stands_out = imbalance >= np.maximum(by_chance, max(np.log(_LEAST_RATIO), 4 * np.median(imbalance)))
+    slow_way, quick_way = np.where(into > out, moves[::-1], moves)
+    stands_out &= (np.abs(into - out) >= 3) & (slow_way >= 0.9 * quick_way)
+    worst = int(np.argmax(imbalance * stands_out))
+    return Skew(int(codes[worst]), int(out[worst]), int(into[worst])) if stands_out[worst] else None

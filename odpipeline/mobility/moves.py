@@ -15,8 +15,8 @@ from odpipeline.mobility import sightings
 from odpipeline.mobility.coded import ids_of
 from odpipeline.mobility.judged import Judged, lost_pairs
 from odpipeline.settings.movement import Transitions
+from odpipeline.spacetime.clocks import INSTANT
 from odpipeline.spacetime.geography import EARTH_RADIUS_M, distance_m
-from odpipeline.spacetime.months import INSTANT
 
 _RANGES_BETWEEN_NEIGHBOURS = 4
 _HOUR_US = 3.6e9

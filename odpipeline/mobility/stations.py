@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from odpipeline.mobility.staged import StagedRows
-from odpipeline.sources.sensors import as_number, on_earth, refuse_too_many_sensors
+from odpipeline.sources.sensors import on_earth, plain_id, refuse_too_many_sensors
+from odpipeline.spacetime.clocks import INSTANT
 from odpipeline.spacetime.geography import distance_m
-from odpipeline.spacetime.months import INSTANT
 
 _ENDS = ("origin", "destination")
 
@@ -86,7 +86,7 @@ class Register:
 
     def remember(self, listings: Iterable[Listing]) -> None:
         for listing in listings:
-            same_number, key = self._by_number[as_number(listing.id)], (listing.id, listing.plain_name)
+            same_number, key = self._by_number[plain_id(listing.id)], (listing.id, listing.plain_name)
             if listing.lat is None and key in same_number:
                 listing = replace(listing, lat=same_number[key].lat, lon=same_number[key].lon)
             # The latest use of an id comes last.
@@ -107,7 +107,7 @@ class Register:
         return listings.hstack(pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String)))
 
     def _station_of(self, new: Listing) -> tuple[str, str]:
-        same_number = self._by_number[as_number(new.id)]
+        same_number = self._by_number[plain_id(new.id)]
         if new.plain_name and (known := same_number.get((new.id, new.plain_name))):
             return known.sensor, known.reason
         namesakes = self._by_name[new.plain_name].values() if new.plain_name else []
@@ -116,7 +116,7 @@ class Register:
         matches += sorted(alike, key=lambda old: (not self._are_near(old, new), old.id != new.id))
         if not matches:
             plain = new.id.partition(".")[0] if set(new.id.partition(".")[2]) == {"0"} else new.id
-            sensor = plain if as_number(plain) == as_number(new.id) and plain not in self._sensors else new.id
+            sensor = plain if plain_id(plain) == plain_id(new.id) and plain not in self._sensors else new.id
             if sensor in self._sensors or any(old.id == new.id for old in same_number.values()):
                 return f"{new.id} ({new.name})", "reused"
             return sensor, "as_written" if sensor == new.id else "respelled"
@@ -125,7 +125,7 @@ class Register:
             return sensor, matches[0].reason
         if sensor == new.id:
             return sensor, "as_written"
-        return sensor, "respelled" if as_number(sensor) == as_number(new.id) else "renumbered"
+        return sensor, "respelled" if plain_id(sensor) == plain_id(new.id) else "renumbered"
 
     def _is_the_same_id(self, old: Listing, new: Listing) -> bool:
         """Whether two ids that are the same number are the same station."""

@@ -16,7 +16,7 @@ from odpipeline.mobility.places import Places, Tally
 from odpipeline.mobility.staged import StagedRows
 from odpipeline.settings.model import Settings
 from odpipeline.sources.sensors import sensor_codes
-from odpipeline.spacetime.months import INSTANT
+from odpipeline.spacetime.clocks import INSTANT
 from odpipeline.steps.shared import accounting, gaps
 from odpipeline.steps.shared.regrouping import regrouped
 from odpipeline.steps.shared.stored_places import detectors, stored_places

@@ -8,9 +8,9 @@ import polars as pl
 from odpipeline.engine.context import StepContext
 from odpipeline.engine.result import Result
 from odpipeline.engine.step import Check, Consulted, Step
+from odpipeline.feedback.wording import some_of
 from odpipeline.mobility.activity import BUSY_ROWS_A_DAY, days_of
 from odpipeline.settings.model import Settings
-from odpipeline.steps.shared.accounting import some_of
 from odpipeline.warehouse.tables.mobility import HEALTH, SENSOR_DAYS
 
 NO_SENSOR_STOPPED = Check("no_sensor_stopped", "The sensors that were busy last month still are.", warns=True)

@@ -11,6 +11,7 @@ from odpipeline.engine.result import Result
 from odpipeline.engine.step import Step
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.feedback.progress import log
+from odpipeline.feedback.wording import some_of
 from odpipeline.mobility import stations, zoning
 from odpipeline.mobility.staged import StagedRows
 from odpipeline.mobility.zone_files import companion_files, read_zones
@@ -18,7 +19,7 @@ from odpipeline.settings.model import Settings
 from odpipeline.settings.movement import H3_RESOLUTION, Zoning
 from odpipeline.sources import sensors as sensor_tables
 from odpipeline.spacetime.months import Month
-from odpipeline.steps.shared.accounting import some_of, staged_rows
+from odpipeline.steps.shared.accounting import staged_rows
 from odpipeline.warehouse.tables import mobility as tables
 
 

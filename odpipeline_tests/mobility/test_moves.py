@@ -42,7 +42,7 @@ def test_a_mistyped_latitude_is_named_and_costs_no_other_moves(city):
     assert "impossibly fast" in failed["few_rows_lost"] and set(city.dropped()) == {"impossible_speed"}
 
 
-@pytest.mark.parametrize("seconds", [3600, -3600, 7200, 86_400])
+@pytest.mark.parametrize("seconds", [1800, -1800, 3600, -3600, 7200, 86_400])
 def test_a_wrong_clock_is_named(city, seconds):
     said = run(city, walkers(seconds))["no_faulty_sensor"]
     assert "sensor S5" in said and said.count("sensor ") == 1 and "clock" in said

@@ -9,6 +9,7 @@ from odpipeline.engine.step import Check
 from odpipeline.engine.workspace import Workspace
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.feedback.progress import log
+from odpipeline.feedback.wording import some_of
 from odpipeline.mobility.staged import StagedRows
 from odpipeline.sources.sensors import match_ids
 from odpipeline.spacetime.months import Month
@@ -19,10 +20,6 @@ FEW_ROWS_LOST = Check("few_rows_lost", "No large share of the rows is left out."
 MANY_ROWS = 0.25
 """The share from which rows that are no fault are still worth a warning."""
 _IDS_RECORDED = 200
-
-
-def some_of(names: Sequence[str], most: int = 10) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def staged_rows(workspace: Workspace, month: Month) -> StagedRows:

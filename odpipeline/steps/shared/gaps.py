@@ -4,8 +4,8 @@ import polars as pl
 
 from odpipeline.engine.context import StepContext
 from odpipeline.engine.step import Check
+from odpipeline.feedback.wording import some_of
 from odpipeline.mobility.activity import days_of
-from odpipeline.steps.shared.accounting import some_of
 from odpipeline.warehouse.tables.mobility import SENSOR_DAYS
 
 EVERY_DAY_HAS_DATA = Check("every_day_has_data", "Every day of the month has rows.", warns=True)

@@ -131,7 +131,7 @@ def losses_at(sensors: pl.DataFrame, suspect: Suspect, cause: str) -> str:
 
 def clock_at(sensors: pl.DataFrame, skew: Skew) -> str:
     return (
-        f"The quicker moves to {_named(sensors, skew.code)} take {skew.minutes_in} minutes, and those from it "
+        f"Moves to {_named(sensors, skew.code)} usually take {skew.minutes_in} minutes, and those from it "
         f"{skew.minutes_out}. Its clock may be {'ahead' if skew.minutes_in > skew.minutes_out else 'behind'}."
     )
 

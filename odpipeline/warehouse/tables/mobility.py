@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import polars as pl
 
-from odpipeline.spacetime.months import INSTANT
+from odpipeline.spacetime.clocks import INSTANT
 from odpipeline.warehouse.table import Column, Table, count, text
 
 # The dyadic cuts of the day, as (first hour, hour after the last).
