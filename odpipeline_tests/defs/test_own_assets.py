@@ -1,6 +1,5 @@
 """Other people's assets on ours."""
 
-import re
 import runpy
 import shutil
 from functools import partial
@@ -84,8 +83,10 @@ def test_the_manuals_example_feeds_reads_follows_and_alerts(tiny, monkeypatch, c
         tiny.one("SELECT max(trips) FROM daily_trips"),
     )
 
-    alert_of(example, run_assets(partition_key="2025-06"), instance)
-    assert re.search("alert - 2025-06: .*2025-06 is empty", capfd.readouterr().err)
+    failed = run_assets(partition_key="2025-06")
+    capfd.readouterr()
+    alert_of(example, failed, instance)
+    assert "is not stored for 2025-06" in capfd.readouterr().err
 
 
 def alert_of(example, failed, instance):
