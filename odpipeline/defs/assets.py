@@ -11,12 +11,12 @@ from odpipeline.defs import checks, metadata, unfinished
 from odpipeline.defs.project import PUBLISHED, RELOAD, Project, shape_of
 from odpipeline.defs.runner import RUNNER, TRIAL_TAG, Runner
 from odpipeline.defs.tables import TABLES
-from odpipeline.engine.context import CheckFailedError
 from odpipeline.engine.failures import storage_faults_explained
 from odpipeline.engine.selection import needed_for
 from odpipeline.engine.step import Step
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.feedback.progress import log
+from odpipeline.warehouse.validation import CheckFailedError
 
 _SHAPE_TAG = "odpipeline/shape"
 

@@ -8,9 +8,9 @@ import dagster as dg
 
 from odpipeline.defs.metadata import trial_words
 from odpipeline.defs.project import Project
-from odpipeline.engine.context import CheckFailedError
 from odpipeline.engine.step import Step
 from odpipeline.warehouse.manifest import Manifest
+from odpipeline.warehouse.validation import CheckFailedError
 
 _NOT_RECORDED = "An earlier release stored this result, and kept no record of this check."
 
