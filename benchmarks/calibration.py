@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from scipy.signal import lfilter
 
-from odpipeline.engine.context import Result
+from odpipeline.engine.result import Result
 from odpipeline.enrichment.association import explained_shares, reaches
 from odpipeline.enrichment.variable import Variable
 from odpipeline.mobility.cells import Cells, Units

@@ -13,7 +13,7 @@ from odpipeline.clustering.indicators import ari
 
 ONCE = {"most_runs": 1}
 # Wider rows are slower to search, so there are fewer of them.
-_ROWS_BY_COLUMNS = {2: 300_000, 3: 200_000, 5: 100_000, 10: 50_000, 30: 20_000}
+_ROWS_BY_COLUMNS = {2: 300_000, 3: 200_000, 5: 100_000, 10: 50_000, 30: 10_000}
 _SHAPES: dict[str, Callable[..., np.ndarray]] = {
     "uniform": simulated.uniform,
     "clustered": simulated.blobs,

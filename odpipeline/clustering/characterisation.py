@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from odpipeline.clustering import inputs, reference
 from odpipeline.clustering.cf_tree import ROWS_AT_ONCE, absorb_rows
 from odpipeline.clustering.joined_rows import JoinedRows, Rows
-from odpipeline.clustering.kmeans import checked_settings, minibatch_kmeans
+from odpipeline.clustering.kmeans import checked_options, minibatch_kmeans
 from odpipeline.clustering.labelling import nearest_points
 from odpipeline.clustering.runtime import kernel
 from odpipeline.feedback.errors import PipelineError
@@ -119,11 +119,11 @@ def partition(
     summary: Summary, k: int, *, seed: int = 42, batch_size: int = 5000, n_init: int = 3, engine: str = "compiled"
 ) -> np.ndarray:
     """Group the subclusters into `k` clusters and label the rows. With fewer than `k`, each is its own cluster."""
-    settings = checked_settings(k, seed, batch_size, n_init)
+    options = checked_options(k, seed, batch_size, n_init)
     inputs.is_reference(engine)
-    if len(summary.counts) < settings.k:
+    if len(summary.counts) < options.k:
         return summary.nearest.copy()
-    fit = minibatch_kmeans(summary.centroids, weights=summary.counts, engine=engine, **settings._asdict())
+    fit = minibatch_kmeans(summary.centroids, weights=summary.counts, engine=engine, **options._asdict())
     return fit.labels.take(summary.nearest)
 
 
@@ -139,7 +139,7 @@ def characterise(
     engine: str = "compiled",
 ) -> Characterisation:
     """`summarise` the rows of `x`, as given, and `partition` the summary."""
-    settings = checked_settings(k, seed, batch_size, n_init)
+    options = checked_options(k, seed, batch_size, n_init)
     summary = summarise(x, threshold, branching_factor, engine=engine)
-    labels = partition(summary, engine=engine, **settings._asdict())
+    labels = partition(summary, engine=engine, **options._asdict())
     return Characterisation(labels, len(summary.counts), summary.leaf_nodes, summary)

@@ -12,7 +12,7 @@ import numpy as np
 from odpipeline.clustering.box_tree import BoxTree, boxes_at, points_at, to_boxes, to_points
 from odpipeline.clustering.projection import on_screen, project_row
 from odpipeline.clustering.runtime import as_int64, inline
-from odpipeline.clustering.simd import at_most, differing, fill, first_bit, first_smallest, keep, load
+from odpipeline.clustering.simd import at_most, differing, fill, first_bit, keep, load, smallest
 
 _AT_ONCE = 4
 _FIRST, _SIZE, _PENDING = range(3)
@@ -70,7 +70,8 @@ def _passing(group: GroupSearch, query: int, gaps: Any, first: int, count: int, 
     if group.owners.size:
         children &= differing(load(group.owners, first), fill(group.owners[np.uint64(group.rows[query])]))
     if scouting:
-        return children & (1 << first_smallest(keep(gaps, children)))
+        gaps = keep(gaps, children)
+        return children & (1 << first_bit(at_most(gaps, fill(smallest(gaps)))))
     return children & at_most(gaps, fill(group.limit[query]))
 
 

@@ -45,7 +45,7 @@ def joint_counts(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.
     """Each combination of two columns of non-negative integers that occurs, in order, and how often it does."""
     width = int(second.max()) + 1
     # The narrowest numbers sort the quickest.
-    joint = first.astype(np.uint32 if (int(first.max()) + 1) * width < 2**32 else np.int64)
+    joint: np.ndarray = first.astype(np.uint32 if (int(first.max()) + 1) * width < 2**32 else np.int64)
     joint *= width
     np.add(joint, second, out=joint, casting="unsafe")
     joint.sort()

@@ -34,15 +34,15 @@ class KMeans(NamedTuple):
     inertia: float
 
 
-class Settings(NamedTuple):
+class KMeansOptions(NamedTuple):
     k: int
     seed: int
     batch_size: int
     n_init: int
 
 
-def checked_settings(k: int, seed: int, batch_size: int, n_init: int) -> Settings:
-    return Settings(
+def checked_options(k: int, seed: int, batch_size: int, n_init: int) -> KMeansOptions:
+    return KMeansOptions(
         inputs.whole_number(k, "k", 1),
         inputs.whole_number(seed, "seed", 0, 2**32 - 1),
         inputs.whole_number(batch_size, "batch_size", 1),
@@ -58,17 +58,17 @@ def _initial_centres(
     projection: Projection,
     x: np.ndarray,
     weights: np.ndarray,
-    settings: Settings,
+    options: KMeansOptions,
     rng: np.random.RandomState,
     workers: Workers,
 ) -> np.ndarray:
     """The best of several seedings, each on its own sample, as judged on one more sample."""
-    k, rows = settings.k, len(x)
-    size = min(3 * settings.batch_size if 3 * settings.batch_size >= k else 3 * k, rows)
+    k, rows = options.k, len(x)
+    size = min(3 * options.batch_size if 3 * options.batch_size >= k else 3 * k, rows)
     judges = rng.randint(0, rows, size)
     judge_rows = x[judges]
     draws = []
-    for _ in range(settings.n_init):
+    for _ in range(options.n_init):
         sample = rng.randint(0, rows, size) if size < rows else np.arange(rows)
         first = rng.choice(size, p=weights[sample] / weights[sample].sum())
         draws.append((sample, first, rng.uniform(size=(k - 1, 2 + int(math.log(k))))))
@@ -125,10 +125,10 @@ def _reassign(batch: np.ndarray, centres: np.ndarray, counts: np.ndarray, rng: n
         counts[starved] = counts[~starved].min()
 
 
-def _fit(x: np.ndarray, weights: np.ndarray, settings: Settings, workers: Workers) -> KMeans:
-    rows, k, size = len(x), settings.k, min(settings.batch_size, len(x))
-    rng, projection = np.random.RandomState(settings.seed), projection_of(x)
-    centres = _initial_centres(projection, x, weights, settings, rng, workers)
+def _fit(x: np.ndarray, weights: np.ndarray, options: KMeansOptions, workers: Workers) -> KMeans:
+    rows, k, size = len(x), options.k, min(options.batch_size, len(x))
+    rng, projection = np.random.RandomState(options.seed), projection_of(x)
+    centres = _initial_centres(projection, x, weights, options, rng, workers)
     tree, counts, labels = _tree_of(projection, centres), np.zeros(k), np.full(rows, -1, np.int32)
     smoothing = min(2 * size / (rows + 1), 1)
     smoothed, lowest, stalled, since_reassignment = 0.0, math.inf, 0, 0
@@ -169,12 +169,12 @@ def minibatch_kmeans(
     engine: str = "compiled",
 ) -> KMeans:
     """`k` centres, the int32 label of each row's nearest one, and the weighted sum of squared distances."""
-    settings = checked_settings(k, seed, batch_size, n_init)
+    options = checked_options(k, seed, batch_size, n_init)
     rows = inputs.as_rows(x)
     row_weights = inputs.as_weights(weights, len(rows))
-    if settings.k > len(rows):
-        raise PipelineError(f"k is {settings.k:,}, but there are only {len(rows):,} rows to cluster.")
+    if options.k > len(rows):
+        raise PipelineError(f"k is {options.k:,}, but there are only {len(rows):,} rows to cluster.")
     if inputs.is_reference(engine):
-        return KMeans(*reference.minibatch_kmeans(rows, row_weights, *settings))
+        return KMeans(*reference.minibatch_kmeans(rows, row_weights, *options))
     with Workers() as workers:
-        return _fit(rows, row_weights, settings, workers)
+        return _fit(rows, row_weights, options, workers)

@@ -88,7 +88,7 @@ def aligned(size: int, dtype: DTypeLike) -> np.ndarray:
 def thread_count() -> int:
     """All the cores or, within the work of `Workers.map`, that work's share of them."""
     # Not numba.get_num_threads(), which starts Numba's own threads. They do not survive a fork.
-    return _share.get() or min(usable_cpus(), numba.config.NUMBA_NUM_THREADS)
+    return _share.get() or min(usable_cpus(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
 
 
 class Workers:

@@ -13,8 +13,6 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-from odpipeline.clustering.runtime import inline
-
 WIDTH = 32
 HALF = 16  # So many float64 lanes leave registers to spare.
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
@@ -164,8 +162,3 @@ def first_bit(_: Any, bits: Any) -> Any:
 @_operation
 def count_bits(_: Any, bits: Any) -> Any:
     return _emits(types.int64(types.int64), lambda _, builder, mask: builder.ctpop(mask))
-
-
-@inline
-def first_smallest(lanes: Any) -> int:
-    return first_bit(at_most(lanes, fill(smallest(lanes))))

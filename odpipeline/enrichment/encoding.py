@@ -40,7 +40,7 @@ def as_column(values: Any) -> Column:
     """From a list, or a NumPy, pandas or polars column. Times and durations become seconds."""
     dtype = getattr(values, "dtype", None)
     if hasattr(values, "isna") and not (isinstance(dtype, np.dtype) and dtype.kind != "O"):
-        values = np.where(values.isna(), None, np.asarray(values, dtype=object))
+        values = np.where(values.isna(), np.array(None), np.asarray(values, dtype=object))
     elif isinstance(values, np.ma.MaskedArray):
         values = values.tolist()
     array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)

@@ -8,7 +8,8 @@ import polars as pl
 
 from odpipeline.compute.jobs import Job, result_of
 from odpipeline.compute.resource import open_compute
-from odpipeline.engine.context import Result, StepContext
+from odpipeline.engine.context import StepContext
+from odpipeline.engine.result import Result
 from odpipeline.engine.step import Check, Step
 from odpipeline.enrichment import epochs, rule
 from odpipeline.enrichment.variable import Absent, Variable

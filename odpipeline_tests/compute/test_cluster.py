@@ -44,7 +44,7 @@ def point_at(city, address, rest=""):
 
 def test_a_cluster_gives_the_local_results(tiny, cluster, monkeypatch):
     # Usual days would exclude too few cells for the recursion to label any.
-    tiny.add_settings(f'{FEW}[tensor]\nstructure = "cuts"')
+    tiny.add_settings(f'{FEW}[tensor]\nstructure = "cuts"\n[studies.recursion]\nmin_cluster_size = 50')
     tiny.compute("evidence")
     tiny.materialise(*STUDIES)
     local = {table: tiny.frame(f"FROM {table}") for table in RESULTS}

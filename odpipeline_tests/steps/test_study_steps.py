@@ -178,14 +178,14 @@ def test_the_ablation_clusters_every_representation_directly(studied):
 
 
 def test_recursion_labels_only_excluded_cells_as_discovery_on_them_does(tiny):
-    tiny.add_settings(CUTS)
+    tiny.add_settings(f"{CUTS}\n[studies.recursion]\nmin_cluster_size = 50")
     tiny.compute("study_recursion")
     cells = tiny.frame("""
         SELECT od_tensor.*, retained, depth FROM od_tensor JOIN hdbscan_mask USING (cell_id)
         LEFT JOIN recursion_labels USING (cell_id) ORDER BY cell_id""")
     assert cells.filter("retained")["depth"].count() == 0
     excluded = cells.filter(~pl.col("retained"))
-    found = odpipeline.discover(scaled(tiny, "structure", "NOT retained"))
+    found = odpipeline.discover(scaled(tiny, "structure", "NOT retained"), 50)
     assert np.array_equal(found.labels >= 0, excluded["depth"].eq_missing(1))
     rounds = tiny.frame("FROM recursion_summary")
     assert rounds.select("cells", "k").row(0) == (excluded.height, found.k)
@@ -197,10 +197,10 @@ def test_recursion_labels_only_excluded_cells_as_discovery_on_them_does(tiny):
 @pytest.mark.parametrize(
     ("setting", "stopped", "deepest"),
     [
-        ("max_depth = 1", "max_depth", 1),
-        ("min_recovered_share = 0.99", "min_recovered_share", None),
+        ("min_cluster_size = 50\nmax_depth = 1", "max_depth", 1),
+        ("min_cluster_size = 50\nmin_recovered_share = 0.99", "min_recovered_share", None),
         ("min_cluster_size = 5000", "too few cells", None),
-        ("min_cluster_size = 500", "fewer than two groups", None),
+        ("min_cluster_size = 300", "fewer than two groups", None),
     ],
 )
 def test_each_part_of_the_stopping_rule(tiny, setting, stopped, deepest):
@@ -215,9 +215,9 @@ def test_each_part_of_the_stopping_rule(tiny, setting, stopped, deepest):
 
 def test_a_month_without_excluded_cells_has_nothing_to_recover(tiny):
     tiny.add_settings("[discovery]\ncluster_selection_epsilon = 100\nmin_cluster_size = 2\nmin_samples = 1")
-    finished = tiny.cli("study", "recursion")
+    tiny.compute("study_recursion")
     assert tiny.one("SELECT bool_and(retained) FROM hdbscan_mask")
-    assert (finished.code, "nothing to recover" in finished.output) == (0, True)
+    assert "nothing to recover" in tiny.facts("study_recursion")["summary"]
 
 
 def test_a_month_without_candidates_can_be_weighed_and_studied(tiny):

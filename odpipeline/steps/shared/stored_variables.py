@@ -3,7 +3,8 @@
 import numpy as np
 import polars as pl
 
-from odpipeline.engine.context import Result, StepContext
+from odpipeline.engine.context import StepContext
+from odpipeline.engine.result import Result
 from odpipeline.enrichment.variable import Variable
 from odpipeline.mobility.cells import Cells
 from odpipeline.warehouse.tables.enrichment import HDBSCAN_MASK, VARIABLE_COLUMNS, VARIABLE_UNITS, VARIABLE_VALUES
