@@ -133,8 +133,5 @@ def plain_id(text: str) -> str:
     return format(Decimal(text).normalize(), "f") if _NUMBER.fullmatch(text) else text.translate(_STRAIGHT)
 
 
-as_number = plain_id
-
-
 def _loose(text: str) -> str:
     return plain_id(unicodedata.normalize("NFKC", text).casefold())

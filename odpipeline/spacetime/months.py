@@ -10,7 +10,6 @@ from odpipeline.spacetime import clocks
 
 MONTH_PATTERN = r"^(19|20)\d\d-(0[1-9]|1[0-2])$"
 QUARTER_HOUR_US = 900_000_000
-INSTANT = clocks.INSTANT
 
 
 @dataclass(frozen=True, order=True)
