@@ -27,8 +27,8 @@ def _days(trips: int, places: int) -> Iterator[pl.DataFrame]:
         rows = trips // _DAYS + (day < trips % _DAYS)
         seconds = np.sort(rng.choice(24, rows, p=_BY_HOUR / _BY_HOUR.sum()) * 3600 + rng.integers(0, 3600, rows))
         origin, destination = rng.choice(places, (2, rows), p=busy / busy.sum())
-        start = pl.lit(datetime(2025, 5, day + 1)) + pl.duration(seconds=pl.Series(seconds))
-        lasts = pl.duration(seconds=pl.Series(60 + rng.lognormal(6.8, 0.6, rows).astype(np.int64)))
+        start = pl.lit(datetime(2025, 5, day + 1)) + pl.duration(seconds=pl.lit(seconds))
+        lasts = pl.duration(seconds=pl.lit(60 + rng.lognormal(6.8, 0.6, rows).astype(np.int64)))
         yield pl.DataFrame({"origin": origin, "destination": destination}).with_columns(start=start, end=start + lasts)
 
 
