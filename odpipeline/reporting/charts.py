@@ -107,9 +107,8 @@ def column_chart(
 
 def hours_chart(caption: str, trips: dict[int, float], look: str, highest: float = 0) -> Chart:
     """Trips a day in each hour."""
-    bars = [
-        Bar(trips.get(hour, 0), look, f"{hour:02}:00, {roughly(trips.get(hour, 0))} trips a day") for hour in range(24)
-    ]
+    said = {hour: f"{roughly(value)} trips a day" for hour, value in trips.items()}
+    bars = [Bar(trips.get(hour, 0), look, f"{hour:02}:00, {said.get(hour, 'none or withheld')}") for hour in range(24)]
     ticks = [(hour + 0.5, f"{hour:02}:00") for hour in range(0, 24, 6)]
     return column_chart(caption, f"{caption}: trips in each hour of the day", bars, ticks, highest=highest)
 

@@ -99,7 +99,7 @@ def exclusion_shares(
     is_known, tables = pl.col("enough").all(), []
     counts = {name: rounded(pl.col(name), travel.min_devices) for name in ("cells", "trips")}
     shares = {
-        f"of_{name}": pl.when(is_known).then(((count * pl.col("excluded")).sum() / count.sum()).round(2))
+        f"of_{name}": pl.when(is_known).then((count * pl.col("excluded")).sum() / count.sum())
         for name, count in counts.items()
     }
     for by, (key, label) in groupings.items():

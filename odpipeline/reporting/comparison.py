@@ -32,9 +32,8 @@ def flow_changes(now: Compared, before: Compared, min_devices: int) -> pl.DataFr
     ours, theirs = (month.pairs.filter("published").select(*ENDS, "trips") for month in (now, before))
     both = ours.join(theirs.rename({"trips": "previous_trips"}), on=ENDS, how="full", coalesce=True)
     per_day = _TRIPS.fill_null(min_devices - 1) / now.days - _PREVIOUS.fill_null(min_devices - 1) / before.days
-    least = pl.when(_PREVIOUS.is_null()).then(per_day.clip(0)).when(_TRIPS.is_null()).then(per_day.clip(None, 0))
-    least = least.otherwise(per_day)
-    changes = both.with_columns(change=_TRIPS - _PREVIOUS, change_per_day=least)
+    bound = pl.when(_PREVIOUS.is_null()).then(per_day.clip(0)).when(_TRIPS.is_null()).then(per_day.clip(None, 0))
+    changes = both.with_columns(change=_TRIPS - _PREVIOUS, change_per_day=bound.otherwise(per_day))
     return changes.sort(-pl.col("change_per_day").abs(), *ENDS)
 
 

@@ -24,7 +24,7 @@ def trips_per_day(days: pl.DataFrame) -> float:
     """Of rows of `daily_trips`. A day with a gap would pull the mean down, so it counts only if every day has one."""
     complete = days.filter(data="complete")
     trips = (complete if complete.height else days)["trips"].drop_nulls()
-    return trips.sum() / max(trips.len(), 1)
+    return float(trips.sum()) / max(trips.len(), 1)
 
 
 def daily(travel: Travel, days: pl.DataFrame) -> pl.DataFrame:

@@ -39,7 +39,7 @@ def rank(count: pl.Expr) -> pl.Expr:
 
 def is_just_under(min_devices: int) -> pl.Expr:
     """Whether a count is the most that can be withheld. If subtraction shows it to be no less, it is known."""
-    return min_devices - 1 == _TRIPS
+    return _TRIPS.eq(min_devices - 1)
 
 
 def with_doubt(periods: pl.DataFrame, count: int, min_devices: int) -> pl.DataFrame:

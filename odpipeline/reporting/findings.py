@@ -1,12 +1,14 @@
 """The report's first screen: what a reader must know about the data, then the month in at most five sentences."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from statistics import fmean
 from typing import NamedTuple
 
 import polars as pl
 
 from odpipeline.reporting.flows import ALL_DAY
 from odpipeline.reporting.phrases import (
+    amount,
     counted,
     day_runs,
     listed,
@@ -105,7 +107,7 @@ def _change_within(results: Results) -> str:
     ordinary = results.ordinary_working_days
     if ordinary["trips"].has_nulls():
         return ""
-    return _opening(results, ordinary) or _drift(ordinary["trips"])
+    return _opening(results, ordinary) or _drift(ordinary["trips"].to_list())
 
 
 def _opening(results: Results, ordinary: pl.DataFrame) -> str:
@@ -122,19 +124,19 @@ def _opening(results: Results, ordinary: pl.DataFrame) -> str:
     return ""
 
 
-def _drift(ordinary: pl.Series) -> str:
-    first, last = ordinary.head(5), ordinary.tail(5)
-    are_apart = ordinary.len() >= 10 and (min(first) > max(last) or max(first) < min(last))
-    if not are_apart or abs(last.sum() / first.sum() - 1) < _NOTABLE_DRIFT:
+def _drift(ordinary: list[int]) -> str:
+    first, last = ordinary[:5], ordinary[-5:]
+    are_apart = len(ordinary) >= 10 and (min(first) > max(last) or max(first) < min(last))
+    if not are_apart or abs(sum(last) / sum(first) - 1) < _NOTABLE_DRIFT:
         return ""
     return (
-        f"Trips {'rose' if last.sum() > first.sum() else 'fell'} during the month, "
+        f"Trips {'rose' if sum(last) > sum(first) else 'fell'} during the month, "
         f"from about {_mean(first)} on its first five ordinary working days to {_mean(last)} on its last five."
     )
 
 
-def _mean(trips: pl.Series) -> str:
-    return roughly(trips.sum() / trips.len())
+def _mean(trips: Iterable[float]) -> str:
+    return roughly(fmean(trips))
 
 
 def _most_unusual_day(results: Results) -> str:
@@ -145,7 +147,7 @@ def _most_unusual_day(results: Results) -> str:
             continue
         day = long_day(row["day"]) + (f" ({row['holiday']})" if row["holiday"] else "")
         which = "The one unusual day" if unusual.height == 1 else f"Of {unusual.height} unusual days, the most marked"
-        had = f"about {roughly(trips)} trips{f' in {when}' if when else ''}"
+        had = f"about {amount(trips)} trips{f' in {when}' if when else ''}"
         return f"{which} was {day}, with {had}, {more_or_fewer(100 * (trips / expected - 1))} than expected."
     return ""
 
@@ -184,6 +186,6 @@ def _largest_family(results: Results) -> str:
 
 def _busiest_place(results: Results) -> str:
     for place in results.places.filter(rank=1).drop_nulls(["trips_out", "trips_in"]).iter_rows(named=True):
-        out, back = roughly(place["trips_out"]), roughly(place["trips_in"])
+        out, back = amount(place["trips_out"]), amount(place["trips_in"])
         return f"The busiest place was {place['name']}, with about {out} departures and {back} arrivals."
     return ""

@@ -1,5 +1,6 @@
 """Tables as the templates draw them: every cell is already text."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -77,6 +78,8 @@ def _figure(value: object) -> str:
             return "yes" if value else "no"
         case int():
             return f"{value:,}"
+        case float() if math.isinf(value):
+            return "infinite"
         case float():
             return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3f}"
     return str(value)

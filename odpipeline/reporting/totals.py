@@ -49,7 +49,7 @@ def families(travel: Travel, pairs: pl.DataFrame, of_cell: np.ndarray, names: pl
 
 def _days_worth(days: pl.DataFrame) -> float:
     """A day with a gap counts as part of a day. The rounding keeps its trips from being worked out."""
-    return round(days["trips"].sum() / (trips_per_day(days) or 1), 1)
+    return round(float(days["trips"].sum()) / (trips_per_day(days) or 1), 1)
 
 
 def hours(travel: Travel, family: np.ndarray, days: pl.DataFrame) -> pl.DataFrame:

@@ -55,7 +55,7 @@ class Travel:
         keys = {name: self.cells[name].to_numpy() for name in columns} | others
         combined = np.zeros(self.cells.height, dtype=np.int64)
         for values in keys.values():
-            _append_key(combined, read_only(values))
+            _append_key(combined, read_only(values.astype(np.int32, copy=False)))
         encoded = pa.array(combined, mask=combined < 0 if combined.min() < 0 else None).dictionary_encode()
         of_cell = (encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices).to_numpy()
         counts = self.count(of_cell, len(encoded.dictionary))
@@ -110,7 +110,7 @@ def cells_of(tensor: pl.LazyFrame, places: pl.Series, month: Month) -> pl.DataFr
 
 def journeys_of(transitions: Sequence[Path], cells: pl.DataFrame, places: pl.Series, month: Month) -> Journeys:
     """From the files of `transitions`. Trips that name no device count as one device, which can only withhold more."""
-    origin, destination, quarter = (cells[name].to_numpy(writable=True) for name in (*ENDS, "quarter"))
+    origin, destination, quarter = (cells[name].cast(pl.Int32).to_numpy(writable=True) for name in (*ENDS, "quarter"))
     first_of_pair = np.append(np.flatnonzero(run_starts(origin, destination)), cells.height)
     first_of_origin = np.searchsorted(origin[first_of_pair[:-1]], np.arange(len(places) + 1))
     destinations = destination[first_of_pair[:-1]]
@@ -125,7 +125,7 @@ def journeys_of(transitions: Sequence[Path], cells: pl.DataFrame, places: pl.Ser
         departed = pl.DataFrame(rows.select(["departed_at"])).select(_quarter_hour("departed_at", month)).to_series()
         # Cells are sorted by origin, destination and time, so two searches find a trip's.
         pair = _last_up_to(end, start, first_of_origin, destinations)
-        cell = _last_up_to(departed.to_numpy(writable=True), pair, first_of_pair, quarter)
+        cell = _last_up_to(departed.cast(pl.Int32).to_numpy(writable=True), pair.view(np.int32), first_of_pair, quarter)
         return cell, pl.Series(rows["device"]).fill_null(-1).cast(pl.Int32).to_numpy()
 
     cell, device = map(np.concatenate, zip(*in_parallel(placed, transitions), strict=True))

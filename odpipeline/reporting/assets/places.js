@@ -9,7 +9,6 @@ function fillHours(place) {
   const charts = [...byId("place-hours").querySelectorAll("svg")];
   const hours = place.hours ?? [];
   byId("place-hours").hidden = !hours.some(Boolean);
-  byId("place-no-hours").hidden = hours.some(Boolean);
   charts.forEach((chart, index) => {
     chart.querySelectorAll(".level").forEach((label, step) => { label.textContent = place.levels?.[step]; });
     chart.querySelectorAll(".column").forEach((column, hour) => {
@@ -17,7 +16,7 @@ function fillHours(place) {
       const height = trips ? (100 * trips) / place.top : 0;
       column.setAttribute("y", `${100 - height}%`);
       column.setAttribute("height", `${height}%`);
-      column.firstChild.textContent = `${String(hour).padStart(2, "0")}:00, ${trips} trips a day`;
+      column.firstChild.textContent = `${String(hour).padStart(2, "0")}:00, ${trips ? `${trips} trips a day` : "none or withheld"}`;
     });
   });
 }

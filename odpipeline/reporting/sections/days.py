@@ -1,6 +1,7 @@
 """The month day by day, and the days that stood out."""
 
 from datetime import date, timedelta
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -97,12 +98,12 @@ def weekday_holidays(results: Results) -> list[Holiday]:
         elif trips is None:
             holidays.append(Holiday(when, f"{name} had too few trips to be shown."))
         elif around.is_empty() or around.has_nulls():
-            holidays.append(Holiday(when, f"{name} had about {roughly(trips)} trips."))
+            holidays.append(Holiday(when, f"{name} had about {amount(trips)} trips."))
         else:
-            usual = around.sum() / around.len()
+            usual = fmean(around)
             change = 100 * (trips / usual - 1)
             against = f"{compared(change)} a usual working day around then ({roughly(usual)})"
-            holidays.append(Holiday(when, f"{name} had about {roughly(trips)} trips, {against}.", change))
+            holidays.append(Holiday(when, f"{name} had about {amount(trips)} trips, {against}.", change))
     return holidays
 
 
@@ -127,7 +128,7 @@ def standing_out(row: Row) -> tuple[str, float | None, float | None]:
 
 def unusual_words(results: Results, row: Row) -> str:
     when, trips, expected = standing_out(row)
-    had = results.too_few if trips is None else f"about {roughly(trips)} trips"
+    had = results.too_few if trips is None else f"about {amount(trips)} trips"
     usual = f"under {results.min_devices:,} were" if expected is None else f"about {roughly(expected)} were"
     return f"{', '.join(filter(None, [short_day(row['day']), when]))}: {had} where {usual} expected"
 

@@ -31,7 +31,6 @@ def _coverage(results: Results) -> str:
     trips = results.flows.filter(period=ALL_DAY)["trips"]
     if trips.is_empty():
         return ""
-    shown = f"{counted(trips.len(), 'flow')} can be shown, with {percent(trips.sum() / results.trips)} of all trips."
-    return (
-        f"{shown} The ten busiest carry {percent(trips.head(10).sum() / results.trips)}." if trips.len() > 10 else shown
-    )
+    of_all, of_ten = (percent(float(some.sum()) / results.trips) for some in (trips, trips.head(10)))
+    shown = f"{counted(trips.len(), 'flow')} can be shown, with {of_all} of all trips."
+    return f"{shown} The ten busiest carry {of_ten}." if trips.len() > 10 else shown

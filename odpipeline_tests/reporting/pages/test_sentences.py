@@ -57,7 +57,7 @@ class Recount:
     def holiday(self, name, day):
         trips, usual = self.mean([day]), self.mean([one for one in self.ordinary if abs(one - day).days <= 7])
         return (
-            f"{name} ({day:%A} {day.day} {day:%B}) had about {about(trips)} trips, "
+            f"{name} ({day:%A} {day.day} {day:%B}) had about {trips:,.0f} trips, "
             f"{against(trips, usual)} than a usual working day around then ({about(usual)})."
         )
 
@@ -74,7 +74,7 @@ class Recount:
         }
         place = max(ends, key=lambda place: sum(ends[place]))
         out, back = map(to_five, ends[place])
-        trips = f"{about(out)} departures and {about(back)} arrivals"
+        trips = f"{out:,} departures and {back:,} arrivals"
         yield f"The busiest place was {self.names[place]}, with about {trips}."
         yield f"Departures in the month: {out:,}."
         yield f"Arrivals: {back:,}."
@@ -132,6 +132,7 @@ class Recount:
         ((clusters,),) = self.rows("SELECT count(*) FROM cluster_profiles WHERE {month} AND devices >= 16")
         yield f"The table holds {clusters} clusters"
         yield "No figure is shown that rests on fewer than 16 trips."
+        yield "An hour is shown only if the month has at least 16 trips in it."
         yield "Other counts are rounded to 5,"
 
     def of_any_month(self):
@@ -204,7 +205,7 @@ def of_may_alone(april, may):
         "There is almost no data on 29 May.",
         f"There were about {about(may.a_day)} trips a day, {against(may.a_day, april.a_day)} than in April 2025 "
         f"({about(april.a_day)}).",
-        f"The one unusual day was Wednesday 14 May, with about {about(fair)} trips, "
+        f"The one unusual day was Wednesday 14 May, with about {fair:,.0f} trips, "
         f"{against(fair, to_five(expected))} than expected.",
         may.holiday("Labor Day", date(2025, 5, 1)),
     ]
