@@ -99,9 +99,11 @@ def _run_month(
         if stale or (is_whole and unfinished.marker(workspace, month).exists()):
             launcher().materialise(month, list(stale), force=force, publish=is_whole)
         publishing.publish(workspace, month, force=force)
-        _print_failed_checks(workspace, month)
-        if stale:
-            results.print_month(workspace, month)
+        # A study is followed by a run of the report, which prints these.
+        if not any(workspace.steps[name].on_demand for name in targets):
+            _print_failed_checks(workspace, month)
+            if stale:
+                results.print_month(workspace, month)
         if (kept := MonthState(workspace, month).kept) and kept.unused:
             raise PipelineError(f"{month.key} lacks its new rows for {day_ranges(kept.unused)}, as said above.")
 
