@@ -1,3 +1,5 @@
+import atexit
+import gc
 import os
 import shutil
 
@@ -5,6 +7,10 @@ import pytest
 
 from odpipeline.simulation.workspace import simulate
 from odpipeline_tests.support import City
+
+# As in the command: Dagster and numba hold millions of objects, which the collector would otherwise keep visiting.
+gc.set_threshold(200_000)
+atexit.register(gc.freeze)
 
 
 @pytest.hookimpl(wrapper=True)

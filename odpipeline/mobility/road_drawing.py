@@ -24,7 +24,8 @@ def drawing(network: Network, lat: np.ndarray, lon: np.ndarray) -> pl.DataFrame:
     margin = max(_MARGIN_SHARE * np.ptp(sensors, axis=0).max(), _LEAST_MARGIN_DEGREES)
     low, high = sensors.min(axis=0) - margin, sensors.max(axis=0) + margin
     inside = ((low <= nodes) & (nodes <= high)).all(axis=1)
-    rows, room = [], MOST_POINTS
+    rows: list[dict[str, object]] = []
+    room = MOST_POINTS
     for road_class in RoadClass:
         ends = network.segments.filter(road_class=road_class.value).select("tail", "head").to_numpy()
         ends = ends[inside[ends].any(axis=1)]

@@ -74,10 +74,9 @@ def products_of(settings: Settings) -> dict[str, Product]:
 
 def _in_order[Made: (Step, Product)](makers: Iterable[Made]) -> dict[str, Made]:
     found = {one.name: one for one in makers}
-    after = {
-        name: [*one.reads, *(wanted.step for wanted in getattr(one, "consults", ()) if not wanted.months_back)]
-        for name, one in found.items()
-    }
+    after = {name: list(one.reads) for name, one in found.items()}
+    for name, one in found.items():
+        after[name] += [wanted.step for wanted in getattr(one, "consults", ()) if not wanted.months_back]
     return {name: found[name] for name in TopologicalSorter(after).static_order() if name in found}
 
 
