@@ -47,10 +47,11 @@ def _sections(title: str, model: type[BaseModel], path: tuple[str, ...] = ()) ->
     fields = {
         name: field for name, field in model.model_fields.items() if not is_table or name in model.__annotations__
     }
-    if rows := [_row(name, field) for name, field in fields.items() if not section_of(name, field)]:
+    rows = [_row(name, field) for name, field in fields.items() if not section_of(name, field)]
+    if rows or is_table:
         about = [" ".join(model.__doc__.split())] if model.__doc__ and path else []
-        about += [f"It also takes the keys of [{_ANY_TABLE.lower()}](#any-table)."] * is_table
-        table = "\n".join(["| Key | Default | Meaning |", "|---|---|---|", *rows])
+        about += [f"It takes the keys of [{_ANY_TABLE.lower()}](#any-table)."] * is_table
+        table = "\n".join(["| Key | Default | Meaning |", "|---|---|---|", *rows]) if rows else ""
         yield "\n\n".join(filter(None, [f"## {title}", " ".join(about), table])) + "\n"
     for name, field in fields.items():
         if found := section_of(name, field):

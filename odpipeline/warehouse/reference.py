@@ -9,7 +9,8 @@ from odpipeline.warehouse.tables.every import STORED_TABLES
 _INTRODUCTION = """\
 # Tables
 
-`data/catalog.duckdb` presents every table, from any folder. Each also has the column `month`, such as '2025-05'.
+`data/catalog.duckdb` presents every table, from any folder. All but `pooled_effects` also have the column `month`,
+such as '2025-05'.
 
 ```python
 import duckdb

@@ -16,7 +16,7 @@ def test_the_catalogue_is_as_the_page_says(tiny):
     }
     for section in reference().split("\n## ")[1:]:
         table = section.partition("\n")[0]
-        assert actual[table, "month"] == "VARCHAR"
+        assert actual.get((table, "month")) == (None if table == "pooled_effects" else "VARCHAR")
         for column, kind in re.findall(r"^\| `(\w+)` \| (\w+)", section, re.MULTILINE):
             assert (table, column) == ("detections", "in_month") or kinds.get(kind, kind.upper()) in actual[
                 table, column
