@@ -70,12 +70,11 @@ def recurring(_: Session) -> Table:
         month = usual_month(counts, UsualDays())
         structure = usual_days_of(month)
         labels = unit_labels(structure, [_PAPERS], "compiled")[0][structure.units[:, 0]]
-        aris = np.array([recurrence(counts, UsualDays(seed=seed), _PAPERS)["ari"].to_numpy() for seed in range(5)])
+        families = len(month.families.rhythms)
+        aris = np.array([recurrence(counts, UsualDays(seed=seed), families, _PAPERS)["ari"] for seed in range(5)])
         excluded = counts.trips.data[labels < 0].sum() / counts.trips.data.sum()
         recur = [f"{np.median(values):.2f} ({values.min():.2f} to {values.max():.2f})" for values in aris.T]
-        rows.append(
-            [name, str(len(month.families.rhythms)), recur[0], str(labels.max() + 1), recur[1], f"{excluded:.1%}"]
-        )
+        rows.append([name, str(families), recur[0], str(labels.max() + 1), recur[1], f"{excluded:.1%}"])
     header = ["Month", "Families", "They recur", "Clusters", "They recur", "Trips excluded"]
     return Table("Recurrence between halves", rows, "Median and range of five random splits.", header)
 

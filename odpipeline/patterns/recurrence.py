@@ -39,11 +39,13 @@ def usual_days_of(half: UsualMonth) -> Variable:
 def recurrence(
     counts: Counts,
     options: UsualDays,
+    families: int,
     configuration: Configuration,
     structure: Structure | None = usual_days_of,
     engine: Engine = "compiled",
 ) -> pl.DataFrame:
-    """Each half is analysed from the start, on its own. Without a structure, only the families are compared."""
+    """Each half is analysed on its own, for the month's number of families. Without a structure, only those compare."""
+    options = options.model_copy(update={"families": families})
     halves = counts.halves(options.seed)
     if not all(half.trips.data.any() for half in halves):
         return RECURRENCE.from_rows([_unmeasured(of, "There are too few trips to halve.") for of in _COMPARED])
@@ -71,7 +73,9 @@ def _pair_day_labels(half: Counts, structure: Variable, configuration: Configura
 def _compared(of: str, first: np.ndarray, second: np.ndarray, among: np.ndarray) -> dict[str, Any]:
     sizes = {"in_first_half": max(cluster_count(first), 0), "in_second_half": max(cluster_count(second), 0)}
     if max(sizes.values()) < 2:
-        return _unmeasured(of, f"Half of the trips show fewer than two {of}, so nothing shows that they recur.") | sizes
+        return (
+            _unmeasured(of, f"There are fewer than two {of} to tell apart, so nothing shows that they recur.") | sizes
+        )
     ari = round(adjusted_rand(first[among], second[among]), 6)
     verdict, advice = next(words for least, *words in _VERDICTS if round(ari, 2) >= least)
     explanation = (

@@ -96,7 +96,8 @@ def usual_days(
         *(values[0] for values in Discovery().model_dump(include=set(Configuration._fields)).values())
     )
     frames = {described.name: rows for described, rows in usual_day_tables(month, known).items()}
-    return Patterns(**frames, recurrence=recurrence(table, options.usual_days, papers), _month=month)
+    recurs = recurrence(table, options.usual_days, len(month.families.rhythms), papers)
+    return Patterns(**frames, recurrence=recurs, _month=month)
 
 
 def effects(

@@ -20,7 +20,7 @@ def recurrence_step(settings: Settings) -> Step:
         RECURRENCE.description,
         _recurrence,
         [RECURRENCE],
-        reads=[*stored_counts.COUNTS_READS, "hdbscan_mask"],
+        reads=[*stored_counts.COUNTS_READS, "usual_days", "hdbscan_mask"],
         settings=[*stored_counts.COUNTS_SETTINGS, "usual_days", "tensor", "engine"],
         column_sources={"ari": stored_counts.COUNTS_COLUMNS},
     )
@@ -42,7 +42,8 @@ def _recurrence(context: StepContext) -> None:
         structure = usual_days_of
     elif not isinstance(settings.tensor.structure, list):
         structure = own_days
-    rows = recurrence(counts, settings.usual_days, configuration, structure, settings.engine)
+    families = context.upstream["usual_days"].facts["families"]
+    rows = recurrence(counts, settings.usual_days, families, configuration, structure, settings.engine)
     context.write(RECURRENCE, rows)
     context.note(**{f"{of}_recur": ari for of, ari in rows.drop_nulls("ari").select("of", "ari").iter_rows()})
     context.note(summary=rows.select(pl.col("explanation").str.join(" ")).item())
