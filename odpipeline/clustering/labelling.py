@@ -21,7 +21,6 @@ def _label(
     x: np.ndarray,
     nearest: np.ndarray,
     squared: np.ndarray,
-    scout: bool,
 ) -> None:
     stop = as_int64(0)
     while stop < len(x):
@@ -35,11 +34,15 @@ def _label(
                 )
                 add_query(tree, group, size, x, stop)
                 group.limit[size] = screen_limit(tree.projection, squared[stop], group.slack[size])
-                group.members[0, size] = size
                 size += 1
             stop += 1
-        for stage in range(0 if scout else 1, 2):
-            level = launch(tree, group, size)
+        for stage in range(2):
+            asking = as_int64(0)
+            for query in range(size):
+                # Only a row without a guess needs a scout.
+                group.members[0, asking] = query
+                asking += stage == 1 or nearest[group.rows[query]] < 0
+            level = launch(tree, group, asking)
             while level >= 0:
                 level, first, members = next_leaf(tree, group, level, stage == 0)
                 for i in range(members):
@@ -58,15 +61,13 @@ def _label(
                 nearest[row], squared[row] = nearest[row - 1], squared[row - 1]
 
 
-def find_nearest(
-    tree: BoxTree, points: np.ndarray, x: np.ndarray, nearest: np.ndarray, *, scout: bool = True
-) -> np.ndarray:
+def find_nearest(tree: BoxTree, points: np.ndarray, x: np.ndarray, nearest: np.ndarray) -> np.ndarray:
     """Replace each row's guess in `nearest` (-1 for none) by its nearest point, and return the squared distances.
 
     The lowest-numbered point wins a tie. Guesses and scouting only save time.
     """
     squared = np.empty(len(x))
-    _label(tree, new_group_search(tree, min(_GROUP, len(x))), read_only(points), read_only(x), nearest, squared, scout)
+    _label(tree, new_group_search(tree, min(_GROUP, len(x))), read_only(points), read_only(x), nearest, squared)
     return squared
 
 
@@ -87,7 +88,7 @@ def nearest_points(points: np.ndarray, x: Rows, guesses: np.ndarray) -> np.ndarr
         tree = box_tree(projection, project(projection, read_only(points), workers)[0])
 
         def work(start: int, stop: int) -> None:
-            find_nearest(tree, points, x[start:stop], nearest[start:stop], scout=False)
+            find_nearest(tree, points, x[start:stop], nearest[start:stop])
 
         workers.spread(work, len(x), "Labelling rows")
     return nearest
