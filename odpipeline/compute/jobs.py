@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from odpipeline.feedback.machine import release_free_memory
 from odpipeline.feedback.progress import Progress
 
 
@@ -35,6 +36,7 @@ class LocalCompute:
 
     def run(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
         for position, job in enumerate(jobs):
+            release_free_memory()
             yield position, job.work(*job.inputs)
 
 

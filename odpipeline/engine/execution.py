@@ -16,6 +16,7 @@ from odpipeline.engine.staleness import KEPT_DAYS, MonthState, has_every_table
 from odpipeline.engine.step import Step
 from odpipeline.engine.workspace import Workspace
 from odpipeline.feedback.errors import PipelineError
+from odpipeline.feedback.machine import release_free_memory
 from odpipeline.feedback.progress import log
 from odpipeline.spacetime.months import Month
 from odpipeline.warehouse.manifest import Manifest, ancestry
@@ -124,6 +125,7 @@ def _context(state: MonthState, step: Step) -> StepContext:
 
 def _computed(state: MonthState, step: Step, run_id: str) -> Manifest:
     inputs = state.inputs(step)
+    release_free_memory()
     with _context(state, step) as context:
         try:
             step.compute(context)

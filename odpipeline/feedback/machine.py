@@ -1,5 +1,6 @@
 """The cores and memory that this process may use. In a container, that is less than the host has."""
 
+import ctypes
 import math
 import os
 from collections.abc import Iterator
@@ -21,6 +22,12 @@ def usable_memory() -> int:
     """In bytes."""
     limits = [*_limits("", "memory.max"), *_limits("memory", "memory.limit_in_bytes")]
     return min([psutil.virtual_memory().total, *(limit for (limit,) in limits)])
+
+
+def release_free_memory() -> None:
+    """Linux's allocator keeps what each thread has freed, which adds up to hundreds of megabytes over a run."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _limits(controller: str, *names: str) -> Iterator[list[int]]:
