@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from odpipeline.reporting.disclosure import is_just_under, rank, rounded, with_doubt
-from odpipeline.reporting.travel import ENDS, Travel, place_numbers
+from odpipeline.reporting.travel import ENDS, Travel
 
 ALL_DAY = "all"
 WHOLE_DAY = (0, 24)
@@ -142,12 +142,3 @@ def with_families(published: pl.DataFrame, families: pl.DataFrame) -> pl.DataFra
     again = published.join(families.select(*ENDS, "family"), on=ENDS, maintain_order="left")
     rows = pl.concat([published, again], how="diagonal")
     return rows.with_columns(rank=rank(pl.col("unrounded")).over("period", "family"))
-
-
-def pair_totals(flows: pl.DataFrame, period: str = ALL_DAY) -> pl.DataFrame:
-    """Each pair's trips in one period, from the table `published_flows`."""
-    return flows.filter(pl.col("family").is_null(), period=period).select(*ENDS, "trips")
-
-
-def sensor_numbers(sensors: pl.DataFrame) -> pl.Expr:
-    return place_numbers(sensors["sensor"])

@@ -23,6 +23,7 @@ from odpipeline.spacetime.zone_cities import zone_city
 MAX_SENSORS = 20_000
 _SAME_PLACE_DEGREES = 1e-4
 _NUMBER = re.compile(r"\d{1,18}(\.\d{1,9})?([eE]\+\d\d?)?", re.ASCII)
+_LONGEST_CODE = 3
 _STRAIGHT = str.maketrans("\u2018\u2019\u2013\u2014", "''--")
 _FAR_M = 500_000
 _PLACE = "sensor {sensor} at lat {lat}, lon {lon}"
@@ -129,9 +130,12 @@ def sensor_codes(ids: pl.Series, sensors: pl.Series) -> pl.Series:
 
 
 def plain_id(text: str) -> str:
-    """An id without what software changes in it. 007, 7.0 and 7 are all 7, and curly apostrophes are straight."""
+    """An id without what software changes in it: zeros (007 and 7.0 are 7), curly or wide letters, a final stop."""
+    text = unicodedata.normalize("NFKC", text).removesuffix(".")
+    # A name in other capitals is the same name, but short codes such as 1a and 1A may be two places.
+    text = text.casefold() if len(text) > _LONGEST_CODE else text
     return format(Decimal(text).normalize(), "f") if _NUMBER.fullmatch(text) else text.translate(_STRAIGHT)
 
 
 def _loose(text: str) -> str:
-    return plain_id(unicodedata.normalize("NFKC", text).casefold())
+    return plain_id(text).casefold()

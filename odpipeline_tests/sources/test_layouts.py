@@ -135,8 +135,9 @@ def test_a_trip_may_have_no_station_and_na_is_one(raw):
     assert raw.contents().unreadable == 0
 
 
-def test_a_curly_apostrophe_makes_no_other_station(raw):
-    rows = "".join(f"St Anne{mark}s,2,2025-05-13 10:0{at},60\n" for at, mark in enumerate("''\u2019"))
+@pytest.mark.parametrize("retyped", ["St Anne\u2019s", "St Anne's.", "ST ANNE'S", "\uff33\uff54 Anne's"])
+def test_a_retyped_name_makes_no_other_station(raw, retyped):
+    rows = "".join(f"{name},2,2025-05-13 10:0{at},60\n" for at, name in enumerate(["St Anne's", "St Anne's", retyped]))
     city = raw.given({"a.csv": f"origin,destination,start,duration\n{rows}"}, 'kind = "trips"').city
     city.compute("od_tensor")
     assert city.sql("SELECT origin, trips FROM od_tensor") == [("St Anne's", 3)]
