@@ -7,8 +7,9 @@ UV := $(or $(shell command -v uv),.uv/bin/uv)
 demo: install
 	$(BIN)/odpipeline demo
 
+# Two test processes already fill two cores, so BLAS gets no threads of its own.
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 ui: install
 	$(BIN)/odpipeline ui

@@ -73,9 +73,11 @@ def test_every_case_is_listed():
 @pytest.mark.parametrize("name", CASES)
 def test_the_right_value(name, tmp_path):
     city, case = copy_of(name, tmp_path), CASES[name]
-    run(city, "--until", "od_tensor")
+    months = ["2025-05", "2025-06"][: len(case.trips)]
+    for month in months:
+        city.compute("od_tensor", month)
     by_month = city.sql("SELECT month, sum(trips)::DOUBLE FROM od_tensor GROUP BY ALL ORDER BY ALL")
-    assert dict(by_month) == pytest.approx(dict(zip(["2025-05", "2025-06"], case.trips, strict=False)))
+    assert dict(by_month) == pytest.approx(dict(zip(months, case.trips, strict=True)))
     assert city.one("SELECT count(DISTINCT sensor) FROM sensors") == case.places
     assert city.dropped() == case.dropped
     if cells := {"hourly-counts": 297, "weighted-counts": 198}.get(name):
