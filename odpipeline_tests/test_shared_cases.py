@@ -1,4 +1,4 @@
-"""Small made-up inputs, laid out as real publishers lay theirs out, each run with the command."""
+"""Small made-up inputs, laid out as real publishers lay theirs out, each with its right value."""
 
 import shutil
 from typing import NamedTuple
