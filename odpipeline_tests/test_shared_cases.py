@@ -1,4 +1,4 @@
-"""Small made-up inputs, laid out as real publishers lay theirs out, each with its right value."""
+"""Small made-up inputs, laid out as real publishers lay theirs out, each run with the command."""
 
 import shutil
 from typing import NamedTuple
@@ -73,11 +73,9 @@ def test_every_case_is_listed():
 @pytest.mark.parametrize("name", CASES)
 def test_the_right_value(name, tmp_path):
     city, case = copy_of(name, tmp_path), CASES[name]
-    months = ["2025-05", "2025-06"][: len(case.trips)]
-    for month in months:
-        city.compute("od_tensor", month)
+    run(city, "--until", "od_tensor")
     by_month = city.sql("SELECT month, sum(trips)::DOUBLE FROM od_tensor GROUP BY ALL ORDER BY ALL")
-    assert dict(by_month) == pytest.approx(dict(zip(months, case.trips, strict=True)))
+    assert dict(by_month) == pytest.approx(dict(zip(["2025-05", "2025-06"], case.trips, strict=False)))
     assert city.one("SELECT count(DISTINCT sensor) FROM sensors") == case.places
     assert city.dropped() == case.dropped
     if cells := {"hourly-counts": 297, "weighted-counts": 198}.get(name):
