@@ -14,6 +14,7 @@ from odpipeline.clustering.group_search import GroupSearch, add_query, launch, n
 from odpipeline.clustering.projection import exact_projection, project, projection_of, screen_limit, squared_distance
 from odpipeline.clustering.runtime import Workers, as_int64, inline, kernel, read_only
 from odpipeline.clustering.simd import first_bit
+from odpipeline.clustering.sorting import sort_order
 from odpipeline.feedback.progress import Progress
 
 _MIXED = -1
@@ -36,19 +37,36 @@ class _Forest(NamedTuple):
     best: Edges  # The best known edge from each point out of its component.
     settled: np.ndarray  # Whether that edge is known to be the best there is.
     floor: np.ndarray  # No edge out of the component from this point has a lower reach.
-    ceiling: np.ndarray  # Some edge out of this component has this reach.
+    surrounded: np.ndarray  # Whether all the point's listed neighbours are in its component.
+    sizes: np.ndarray  # The points in each component.
+    # Some edge out of the component has this reach. Threads lower it without a lock: a lost update leaves the reach of
+    # another real edge, which only prunes less.
+    ceiling: np.ndarray
+    chosen: np.ndarray  # The point with the component's best edge, or -1.
 
 
 @inline
 def find_root(parents: np.ndarray, item: int) -> int:
-    while parents[item] != item:
-        parents[item] = parents[parents[item]]
-        item = as_int64(parents[item])
-    return item
+    at, above = np.uint32(item), np.uint32(parents[np.uint32(item)])
+    while parents[above] != above:
+        parents[at] = parents[above]
+        at, above = above, np.uint32(parents[above])
+    return as_int64(above)
+
+
+@inline
+def unite(parents: np.ndarray, sizes: np.ndarray, a: int, b: int) -> int:
+    """Put the smaller of two roots under the larger, which is returned."""
+    root = a if sizes[np.uint32(a)] >= sizes[np.uint32(b)] else b
+    parents[np.uint32(a + b - root)] = root
+    sizes[np.uint32(root)] = sizes[np.uint32(a)] + sizes[np.uint32(b)]
+    return root
 
 
 @inline
 def _offer(best: Edges, order: np.ndarray, core: np.ndarray, points: np.ndarray, point: int, other: int) -> None:
+    if core[other] > best.reach[point]:
+        return
     length = squared_distance(points, point, points, other)
     reach = max(length, max(core[point], core[other]))
     if reach != best.reach[point]:
@@ -66,29 +84,31 @@ def _try_neighbours(
     order: np.ndarray, points: np.ndarray, near: Neighbourhoods, forest: _Forest, start: int, stop: int
 ) -> None:
     """Keep last round's edges that still lead out, and look for others in the neighbour lists."""
-    best, owners = forest.best, forest.owners
-    for point in range(start, stop):
-        if best.target[point] >= 0 and owners[best.target[point]] != owners[point]:
-            continue
-        best.target[point], best.reach[point], forest.settled[point] = -1, np.inf, False
-        for at in range(near.neighbours.shape[1]):
-            other = as_int64(near.neighbours[point, at])
-            if other < 0:
-                break
-            if owners[other] != owners[point]:
-                _offer(best, order, near.core, points, point, other)
-                # No edge reaches less than the core distance, and the list is in tie-breaking order.
-                if best.reach[point] == near.core[point]:
-                    forest.settled[point] = True
+    best, owners, listed = forest.best, forest.owners, near.neighbours.shape[1]
+    for point in range(np.uint64(start), np.uint64(stop)):
+        owner = owners[point]
+        if best.target[point] >= 0 and owners[np.uint32(best.target[point])] == owner:
+            best.target[point], best.reach[point], forest.settled[point] = -1, np.inf, False
+        if best.target[point] < 0 and not forest.surrounded[point]:
+            # Listed points lie within the core distance, in tie-breaking order. So the first with least reach wins.
+            least, chosen = np.inf, -1
+            for at in range(listed):
+                other = near.neighbours[point, at]
+                if other < 0:
                     break
+                reach = max(near.core[np.uint32(other)], near.core[point])
+                is_better = (owners[np.uint32(other)] != owner) & (reach < least)
+                least, chosen = reach if is_better else least, other if is_better else chosen
+            forest.surrounded[point], forest.settled[point] = chosen < 0, least == near.core[point]
+            if chosen >= 0:
+                _offer(best, order, near.core, points, point, np.uint64(chosen))
+        if best.reach[point] < forest.ceiling[np.uint32(owner)]:
+            forest.ceiling[np.uint32(owner)] = best.reach[point]
 
 
 @inline
 def _tighten(tree: BoxTree, group: GroupSearch, forest: _Forest, query: int) -> None:
-    """Lower a query's limit to its component's best edge so far. `floor` records how far the search looks.
-
-    Threads lower `ceiling` without a lock. A lost update leaves the reach of another real edge, which only prunes less.
-    """
+    """Lower a query's limit to its component's best edge so far. `floor` records how far the search looks."""
     point = group.rows[query]
     owner = forest.owners[point]
     ceiling = forest.ceiling[owner]
@@ -156,9 +176,10 @@ def _precedes(best: Edges, order: np.ndarray, a: int, b: int) -> bool:
 
 
 @kernel
-def _join(tree: BoxTree, forest: _Forest, idle: int, chosen: np.ndarray, edges: Edges, joined: int) -> int:
-    """Add each component's best edge, and bring `owners` up to date. Returns how many edges there now are."""
-    best, owners = forest.best, forest.owners
+def _join(tree: BoxTree, forest: _Forest, idle: int, edges: Edges, joined: int) -> tuple[int, int]:
+    """Add each component's best edge, and bring `owners` up to date. Returns the edges so far, and the largest."""
+    best, owners, chosen, sizes = forest.best, forest.owners, forest.chosen, forest.sizes
+    largest = idle
     for point in range(tree.size):
         owner = owners[point]
         if owner == idle or not forest.settled[point]:
@@ -167,28 +188,32 @@ def _join(tree: BoxTree, forest: _Forest, idle: int, chosen: np.ndarray, edges: 
             chosen[owner] = point
     for owner in range(tree.size):
         point = as_int64(chosen[owner])
+        chosen[owner], forest.ceiling[owner] = -1, np.inf
         if point < 0:
             continue
-        a, b = find_root(forest.parents, point), find_root(forest.parents, as_int64(best.target[point]))
+        a, b = find_root(forest.parents, owner), find_root(forest.parents, as_int64(best.target[point]))
         if a != b:
-            forest.parents[max(a, b)] = min(a, b)
+            root = unite(forest.parents, sizes, a, b)
+            largest = root if sizes[root] >= sizes[largest] else largest
             ends = tree.order[point], tree.order[best.target[point]]
             edges.source[joined], edges.target[joined] = min(ends[0], ends[1]), max(ends[0], ends[1])
             edges.reach[joined], edges.length[joined] = best.reach[point], best.length[point]
             joined += 1
     for point in range(tree.size):
-        owners[point] = find_root(forest.parents, point)
+        owners[point] = find_root(forest.parents, as_int64(owners[point]))
     for box in range(tree.first.size - 1, -1, -1):
         owner = owners[tree.first[box]]
         for child in range(tree.first[box], tree.first[box] + tree.children[box]):
             if owners[child] != owner:
                 owner = _MIXED
         owners[tree.size + box] = owner
-    return joined
+    return joined, largest
 
 
 def _no_edges(count: int) -> Edges:
-    return Edges(np.arange(count, dtype=np.int32), np.full(count, -1, np.int32), np.empty(count), np.empty(count))
+    return Edges(
+        np.arange(count, dtype=np.int32), np.full(count, -1, np.int32), np.full(count, np.inf), np.empty(count)
+    )
 
 
 def _round(
@@ -196,8 +221,6 @@ def _round(
 ) -> None:
     size, stage = tree.size, "Spanning tree, points searched this round"
     workers.spread(lambda start, stop: _try_neighbours(tree.order, points, near, forest, start, stop), size, stage)
-    forest.ceiling.fill(np.inf)
-    np.minimum.at(forest.ceiling, forest.owners[:size], forest.best.reach)
 
     def work(start: int, stop: int) -> None:
         _search(tree, new_group_search(tree, _GROUP, forest.owners), points, near.core, forest, idle, start, stop)
@@ -206,44 +229,49 @@ def _round(
 
 
 def _ascending(edges: Edges) -> Edges:
-    order = np.argsort(edges.reach)
-    # A sort on several keys is slow, so only the ties get one.
-    gaps = np.diff(edges.reach[order], prepend=-1, append=np.inf)
-    tied = (gaps[:-1] == 0) | (gaps[1:] == 0)
-    ties = order[tied]
-    ends = edges.source[ties].astype(np.int64) << 32 | edges.target[ties]
-    order[tied] = ties[np.lexsort((ends, edges.length[ties], edges.reach[ties]))]
-    return Edges(*(column[order] for column in edges))
+    # The bits of floats that are not negative are in their order.
+    order = sort_order(edges.reach.view(np.int64), edges.length.view(np.int64), edges.source, edges.target)
+    return Edges(*(column.take(order) for column in edges))
 
 
-def _searchable(points: np.ndarray, workers: Workers) -> BoxTree:
-    """Blurred points are compared pair by pair. Where that would outweigh the search, the tree is made exact."""
-    projection = projection_of(points)
-    tree = box_tree(projection, project(projection, points, workers)[0])
-    if blurred_points(tree) ** 2 <= _BLURRED_PAIRS_PER_POINT * len(points):
-        return tree
-    projection = exact_projection(points)
-    return box_tree(projection, project(projection, points, workers)[0])
+def _searchable(points: np.ndarray, workers: Workers) -> tuple[BoxTree, np.ndarray]:
+    """The tree, and the slack of each of its points.
+
+    Blurred points are compared pair by pair. Where that would outweigh the search, the tree is made exact.
+    """
+    for projection in (choose(points) for choose in (projection_of, exact_projection)):
+        rows, slack = project(projection, points, workers)
+        tree = box_tree(projection, rows, workers)
+        if blurred_points(tree) ** 2 <= _BLURRED_PAIRS_PER_POINT * len(points):
+            break
+    return tree, slack.take(tree.order)
 
 
 def minimum_spanning_tree(points: np.ndarray, weights: np.ndarray, min_samples: int) -> tuple[Edges, np.ndarray]:
     """The edges between distinct weighted points in ascending order, and the points' squared core distances."""
     size = len(points)
     with Workers() as workers:
-        tree = _searchable(read_only(points), workers)
+        tree, slack = _searchable(read_only(points), workers)
         points = read_only(points.take(tree.order, axis=0))
-        near = neighbourhoods(tree, points, weights[tree.order], min_samples, workers)
+        near = neighbourhoods(tree, points, weights.take(tree.order), slack, min_samples, workers)
         owners = np.full(size + tree.first.size, _MIXED, np.int32)
         owners[:size] = np.arange(size)
         forest = _Forest(
-            owners, owners[:size].copy(), _no_edges(size), np.zeros(size, bool), near.core.copy(), np.empty(size)
+            owners=owners,
+            parents=owners[:size].copy(),
+            best=_no_edges(size),
+            settled=np.zeros(size, bool),
+            floor=near.core.copy(),
+            surrounded=np.zeros(size, bool),
+            sizes=np.ones(size, np.int32),
+            ceiling=np.full(size, np.inf),
+            chosen=np.full(size, -1, np.int32),
         )
         edges, joined, progress = _no_edges(size - 1), 0, Progress("Spanning tree edges", size - 1)
+        idle = 0  # The largest component. It has the dearest search, and the others will reach it anyway.
         while joined < size - 1:
-            # The largest component has the dearest search, and the others will reach it anyway.
-            idle = int(np.bincount(owners[:size]).argmax())
             _round(tree, points, near, forest, idle, workers)
-            joined = _join(tree, forest, idle, np.full(size, -1, np.int32), edges, joined)
+            joined, idle = _join(tree, forest, idle, edges, joined)
             progress.reach(joined)
     core = np.empty(size)
     core[tree.order] = near.core

@@ -1,20 +1,20 @@
-"""A k-d tree with 32 children to a node, so that one vector operation measures all their boxes.
+"""A k-d tree with 16 children to a node, so that one vector operation measures all their boxes.
 
 Points and boxes share one numbering, of *slots*. Slots below `size` are the points in tree order. The others come
-in groups of 32, one group to a node, and each holds a leaf (a run of points) or a further node.
-Slot `size` is the root.
+in groups of 16, one group to a node, and each holds a leaf (a run of points) or a further node.
+Slot `size` is the root. Only the last box at each height may be less than full, so few lanes are wasted.
 """
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from odpipeline.clustering.arranging import kd_order
 from odpipeline.clustering.projection import Projection
-from odpipeline.clustering.runtime import aligned, as_int64, inline, kernel
-from odpipeline.clustering.simd import WIDTH, add, add_product, fill, higher, load, lower, store, subtract
+from odpipeline.clustering.runtime import Workers, aligned, inline, kernel
+from odpipeline.clustering.simd import WIDTH, add_product, fill, higher, load, lower, store, subtract
 
-_BOTTOM_NODE = 18 * WIDTH  # So many points nearly always fit the leaves of one node.
-_SPLIT_SAMPLE = 48
 _BLURRED_WITHIN = 16  # A leaf is blurred if it is no wider than so many times its rounding error.
 
 
@@ -22,16 +22,17 @@ class BoxTree(NamedTuple):
     projection: Projection
     size: int
     depth: int
+    leaves: int  # Where the leaves begin in `first`.
     order: np.ndarray  # The row at each point slot.
     first: np.ndarray  # For slot `size + i`: its first child slot...
     children: np.ndarray  # ...and how many children it has.
     points: np.ndarray  # Leaf by leaf, axis by axis.
-    boxes: np.ndarray  # Node by node, axis by axis: 32 lower bounds, then 32 upper bounds.
+    boxes: np.ndarray  # Node by node, axis by axis: 16 lower bounds, then 16 upper bounds.
 
 
 @inline
-def points_at(tree: BoxTree, first: int, count: int, axis: int) -> Any:
-    return load(tree.points, first * tree.projection.rank + axis * count)
+def points_at(tree: BoxTree, first: int, axis: int) -> Any:
+    return load(tree.points, first * tree.projection.rank + axis * WIDTH)
 
 
 @inline
@@ -52,69 +53,8 @@ def to_boxes(total: Any, query: np.floating, boxes: tuple[Any, Any]) -> Any:
     return to_points(total, query, lower(higher(fill(query), boxes[0]), boxes[1]))
 
 
-@inline
-def _halve(rows: np.ndarray, rank: int, order: np.ndarray, start: int, stop: int, moments: np.ndarray) -> int:
-    """Split a range at the mean of its widest axis, which keeps equal values together where a median would not."""
-    step = max(1, (stop - start) // _SPLIT_SAMPLE)
-    samples = (stop - start + step - 1) // step
-    widest, axis, middle = -1.0, 0, 0.0
-    for block in range(0, rank, WIDTH):
-        origin = load(rows, order[start] * rank + block)
-        total = squares = fill(rows.dtype.type(0))
-        for i in range(start, stop, step):
-            offset = subtract(load(rows, order[i] * rank + block), origin)
-            total = add(total, offset)
-            squares = add_product(squares, offset, offset)
-        store(moments, 0, total)
-        store(moments, WIDTH, squares)
-        for lane in range(min(WIDTH, rank - block)):
-            mean = moments[lane] / samples
-            spread = moments[WIDTH + lane] - mean * moments[lane]
-            if spread > widest:
-                widest, axis, middle = spread, block + lane, mean
-    middle += rows[order[start] * rank + axis]
-    split = start
-    for i in range(start, stop):
-        row = order[i]
-        order[i] = order[split]
-        order[split] = row
-        split += rows[row * rank + axis] < middle
-    return split if start < split < stop else (start + stop) // 2
-
-
 @kernel
-def _grow(
-    rows: np.ndarray, rank: int, order: np.ndarray, first: np.ndarray, count: np.ndarray, moments: np.ndarray
-) -> tuple[int, int]:
-    """Turn every range too long for a leaf into a node, level by level. Returns the box slots used and the depth."""
-    first[0], count[0] = 0, order.size
-    used = level_end = WIDTH
-    slot, depth = 0, 1
-    while slot < used:
-        if slot == level_end:
-            level_end, depth = used, depth + 1
-        if count[slot] > WIDTH:
-            target = _BOTTOM_NODE if count[slot] > _BOTTOM_NODE else WIDTH
-            first[used], count[used] = first[slot], count[slot]
-            parts, longest = 1, used
-            while parts < WIDTH and count[longest] > target:
-                start, stop = as_int64(first[longest]), as_int64(first[longest] + count[longest])
-                split = _halve(rows, rank, order, start, stop, moments)
-                count[longest] = split - start
-                first[used + parts], count[used + parts] = split, stop - split
-                parts += 1
-                for part in range(used, used + parts):
-                    if count[part] > count[longest]:
-                        longest = part
-            first[slot], count[slot] = order.size + used, parts
-            used += WIDTH
-        slot += 1
-    return used, depth
-
-
-@kernel
-def refit(tree: BoxTree, rows: np.ndarray, bounds: np.ndarray) -> None:
-    """Fill in the points and boxes from projected `rows`. A tree stays exact when refitted to points that moved."""
+def _refit(tree: BoxTree, rows: np.ndarray, bounds: np.ndarray) -> None:
     rank = tree.projection.rank
     for slot in range(tree.first.size - 1, -1, -1):
         first, count = tree.first[slot], tree.children[slot]
@@ -140,20 +80,37 @@ def refit(tree: BoxTree, rows: np.ndarray, bounds: np.ndarray) -> None:
         for lane in range(count):
             source = tree.order[first + lane] * rank
             for axis in range(rank):
-                tree.points[np.uint64(first * rank + axis * count + lane)] = rows[np.uint64(source + axis)]
+                tree.points[np.uint64(first * rank + axis * WIDTH + lane)] = rows[np.uint64(source + axis)]
 
 
-def box_tree(projection: Projection, rows: np.ndarray) -> BoxTree:
+def refit(tree: BoxTree, rows: np.ndarray) -> None:
+    """Fill in the points and boxes from projected `rows`. A tree stays exact when refitted to points that moved."""
+    _refit(tree, rows, np.empty(2 * WIDTH, rows.dtype))
+
+
+def _in_whole_groups(count: int) -> int:
+    return -(-count // WIDTH) * WIDTH
+
+
+def box_tree(projection: Projection, rows: np.ndarray, workers: Workers | None = None) -> BoxTree:
     """A tree over rows that `project` has put in `projection`."""
-    size = (rows.size - WIDTH) // projection.rank
-    order = np.arange(size, dtype=np.int32)
-    # A node has 32 children, or over 32 points in leaves, or over _BOTTOM_NODE points: under size / 15 in all.
-    first, count = (np.zeros((size // 15 + 3) * WIDTH, np.int32) for _ in range(2))
-    scratch = np.empty(2 * WIDTH, rows.dtype)
-    used, depth = _grow(rows, projection.rank, order, first, count, scratch)
-    boxes = aligned(used * projection.rank * 2, rows.dtype)
-    tree = BoxTree(projection, size, depth, order, first[:used], count[:used], np.zeros_like(rows), boxes)
-    refit(tree, rows, scratch)
+    order = kd_order(rows, projection.rank, workers)
+    counts = [order.size, -(-order.size // WIDTH)]  # Of the points, then of the boxes at each height.
+    while counts[-1] > 1:
+        counts.append(-(-counts[-1] // WIDTH))
+    first, children = np.zeros((2, sum(map(_in_whole_groups, counts[1:]))), np.int32)
+    end, below = first.size, 0
+    for held, count in pairwise(counts):
+        start, offsets = end - _in_whole_groups(count), np.arange(0, held, WIDTH)
+        first[start : start + count] = below + offsets
+        children[start : start + count] = np.minimum(held - offsets, WIDTH)
+        end, below = start, order.size + start
+    points = aligned(_in_whole_groups(order.size) * projection.rank, rows.dtype)
+    points[-WIDTH * projection.rank :] = 0  # Whatever lay in the unused lanes might be slow to compute with.
+    boxes = aligned(first.size * projection.rank * 2, rows.dtype)
+    leaves = first.size - _in_whole_groups(counts[1])
+    tree = BoxTree(projection, order.size, len(counts) - 1, leaves, order, first, children, points, boxes)
+    refit(tree, rows)
     return tree
 
 

@@ -16,13 +16,13 @@ from odpipeline.clustering.joined_rows import Rows
 from odpipeline.clustering.projection import same_row
 from odpipeline.clustering.runtime import aligned, as_int64, inline, kernel
 from odpipeline.clustering.simd import (
-    HALF,
+    WIDTH,
     add_product,
     at_most,
-    fill_half,
+    fill,
     first_bit,
     keep,
-    load_half,
+    load,
     lower,
     smallest,
     store,
@@ -58,14 +58,14 @@ class _Scratch(NamedTuple):
 
 @inline
 def _mean_at(entry: int, columns: int) -> int:
-    return (entry & -HALF) * columns + (entry & (HALF - 1))
+    return (entry & -WIDTH) * columns + (entry & (WIDTH - 1))
 
 
 @inline
 def _add_squares(total: Any, tree: _Tree, entry: int, point: np.ndarray, first: int, stop: int) -> Any:
     """Add these columns to the squared distances from a point to the 16 entries from `entry` on."""
     for column in range(first, stop):
-        step = subtract(load_half(tree.means, entry * point.size + column * HALF), fill_half(point[np.uint64(column)]))
+        step = subtract(load(tree.means, entry * point.size + column * WIDTH), fill(point[np.uint64(column)]))
         total = add_product(total, step, step)
     return total
 
@@ -73,10 +73,8 @@ def _add_squares(total: Any, tree: _Tree, entry: int, point: np.ndarray, first: 
 @inline
 def _measure(tree: _Tree, node: int, point: np.ndarray, out: np.ndarray, at: int, start: int, columns: int) -> None:
     """Write squared distances, over so many columns, to a node's entries from `start` on to `out[at:]`."""
-    for block in range(start & -HALF, tree.sizes[node], HALF):
-        store(
-            out, at + block, _add_squares(fill_half(0.0), tree, node * tree.room + block, point, as_int64(0), columns)
-        )
+    for block in range(start & -WIDTH, tree.sizes[node], WIDTH):
+        store(out, at + block, _add_squares(fill(0.0), tree, node * tree.room + block, point, as_int64(0), columns))
 
 
 @inline
@@ -86,17 +84,17 @@ def _nearest_entry(tree: _Tree, node: int, point: np.ndarray, leading: int, out:
     if tree.measured_in[node] != tree.state[_RUN]:
         tree.measured_in[node] = tree.state[_RUN]
         _measure(tree, node, point, tree.leading_distances, first, as_int64(0), leading)
-    least = fill_half(np.inf)
-    for block in range(0, size, HALF):
+    least = fill(np.inf)
+    for block in range(0, size, WIDTH):
         total = _add_squares(
-            load_half(tree.leading_distances, first + block), tree, first + block, point, leading, point.size
+            load(tree.leading_distances, first + block), tree, first + block, point, leading, point.size
         )
-        total = keep(total, (1 << min(size - block, HALF)) - 1)
+        total = keep(total, (1 << min(size - block, WIDTH)) - 1)
         store(out, block, total)
         least = lower(least, total)
-    least, nearest = fill_half(smallest(least)), 0
-    for block in range((size - 1) & -HALF, -1, -HALF):
-        found = at_most(load_half(out, block), least)
+    least, nearest = fill(smallest(least)), 0
+    for block in range((size - 1) & -WIDTH, -1, -WIDTH):
+        found = at_most(load(out, block), least)
         nearest = block + first_bit(found) if found else nearest
     return first + nearest
 
@@ -105,14 +103,14 @@ def _nearest_entry(tree: _Tree, node: int, point: np.ndarray, leading: int, out:
 def _read_mean(tree: _Tree, entry: int, point: np.ndarray) -> None:
     at = _mean_at(entry, point.size)
     for column in range(point.size):
-        point[column] = tree.means[np.uint64(at + column * HALF)]
+        point[column] = tree.means[np.uint64(at + column * WIDTH)]
 
 
 @inline
 def _write(tree: _Tree, entry: int, point: np.ndarray, count: int, deviation: float, link: int) -> None:
     at = _mean_at(entry, point.size)
     for column in range(point.size):
-        tree.means[np.uint64(at + column * HALF)] = point[column]
+        tree.means[np.uint64(at + column * WIDTH)] = point[column]
     tree.counts[entry], tree.deviations[entry], tree.links[entry] = count, deviation, link
 
 
@@ -122,7 +120,7 @@ def _absorb(tree: _Tree, entry: int, point: np.ndarray, count: int, leading: int
     share = count / tree.counts[entry]
     at, distance = _mean_at(entry, point.size), 0.0
     for column in range(point.size):
-        place = np.uint64(at + column * HALF)
+        place = np.uint64(at + column * WIDTH)
         mean = tree.means[place] = tree.means[place] + (point[column] - tree.means[place]) * share
         if column < leading:
             distance += (mean - point[column]) * (mean - point[column])
@@ -270,7 +268,7 @@ def absorb_rows(x: Rows, threshold: float, branching_factor: int) -> tuple[np.nd
     """The subcluster that absorbs each row, inserted in order, and the number of leaf nodes."""
     rows, columns = x.shape
     most = min(branching_factor, rows)
-    room = (most // HALF + 1) * HALF
+    room = (most // WIDTH + 1) * WIDTH
     # Enough for half-full leaves of single rows. Memory that is never written costs nothing.
     tree = _empty_tree(2 * rows // most + 8, room, columns)
     scratch = _Scratch(np.empty(rows + 1, np.int64), np.empty(columns), aligned(2 * room, np.float64))

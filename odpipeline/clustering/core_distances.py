@@ -5,23 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from odpipeline.clustering.box_tree import BoxTree
-from odpipeline.clustering.projection import screen_limit, squared_distance
-from odpipeline.clustering.runtime import Workers, aligned, as_int64, inline, kernel
-from odpipeline.clustering.simd import (
-    HALF,
-    at_most,
-    count_bits,
-    fill_half,
-    first_bit,
-    higher,
-    load_half,
-    lower,
-    shifted,
-    store,
-)
-from odpipeline.clustering.single_search import SingleSearch, begin, new_single_search, next_points
+from odpipeline.clustering.leaf_search import LeafSearch, from_leaf, new_leaf_search, screen_around
+from odpipeline.clustering.projection import on_screen, screen_limit, squared_distance
+from odpipeline.clustering.runtime import Workers, as_int64, inline, kernel
+from odpipeline.clustering.simd import WIDTH, at_most, count_bits, fill, first_bit, load, store
 
 _NEIGHBOURS_KEPT = 16
+_NOBODY = np.uint32(2**32 - 1)
 
 
 class Neighbourhoods(NamedTuple):
@@ -32,93 +22,107 @@ class Neighbourhoods(NamedTuple):
 
 
 class _Found(NamedTuple):
-    """One thread's findings about its current point."""
+    """One thread's findings about its current leaf."""
 
-    slots: np.ndarray
-    squared: np.ndarray  # The distance to each of `slots`.
-    smallest: np.ndarray  # The smallest distances in ascending order, once for each row that a point stands for.
-
-
-@inline
-def _insert(ascending: np.ndarray, length: int, value: float) -> None:
-    """Insert a value, and drop the last. Vector operations need no branch, which the processor would often misjudge."""
-    before = fill_half(0.0)
-    for block in range(0, length, HALF):
-        old = load_half(ascending, block)
-        # With `lower` outermost, LLVM would emit a masked store, which is very slow on AMD processors.
-        store(ascending, block, higher(shifted(before, old), lower(old, fill_half(value))))
-        before = old
+    counts: np.ndarray  # By lane: how many other points are within its limit...
+    slots: np.ndarray  # ...and which, in a column for each lane.
+    squared: np.ndarray  # For one lane, the exact distance to each of those...
+    ranked: np.ndarray  # ...and the positions of the nearest, in order.
 
 
 @inline
-def _list_in_order(order: np.ndarray, found: _Found, size: int, core: float, listed: np.ndarray) -> None:
-    """List the points found within the core distance. Each one's place is the number that come before it."""
-    slots, squared, kept = found.slots, found.squared, np.uint64(0)
-    for i in range(np.uint64(size)):
-        slots[kept], squared[kept] = slots[i], squared[i]
-        kept += np.uint64(squared[i] <= core)
-    size = as_int64(np.int64(kept))
-    store(squared, size, fill_half(np.inf))
+def _share_out(tree: BoxTree, search: LeafSearch, leaf: int, lanes: int, passed: int, found: _Found) -> None:
+    """List for each lane the other points that are within its final limit."""
+    store(found.counts, 0, fill(np.uint32(0)))
+    for i in range(passed):
+        slot = as_int64(search.passed[i])
+        wanting = lanes & at_most(from_leaf(tree, leaf, slot), load(search.limit, 0))
+        wanting &= ~((slot & -WIDTH == leaf) << (slot & WIDTH - 1))
+        while wanting:
+            lane, wanting = np.uint64(first_bit(wanting)), wanting & (wanting - 1)
+            found.slots[found.counts[lane], lane] = slot
+            found.counts[lane] += 1
+
+
+@inline
+def _rank(order: np.ndarray, found: _Found, lane: int, size: int) -> None:
+    """Fill in `ranked`. A point's place is the number that come before it, which vectors count without a branch."""
+    squared, slots, ranked = found.squared, found.slots, found.ranked
+    store(squared, size, fill(np.inf))
+    for place in range(ranked.size):
+        ranked[place] = _NOBODY
     for i in range(size):
-        own, place, block = fill_half(squared[i]), 0, 0
-        while block < size and place < listed.size:
-            others = load_half(squared, block)
-            no_further, no_nearer = at_most(others, own), at_most(own, others)
-            place += count_bits(no_further & ~no_nearer)
-            tied = no_further & no_nearer
-            while tied:
-                place += order[np.uint32(slots[np.uint64(block + first_bit(tied))])] < order[np.uint32(slots[i])]
-                tied &= tied - 1
-            block += HALF
+        own, place, block, placing = fill(squared[i]), 0, 0, np.uint32(i)
+        while block < size and place < ranked.size:
+            place += WIDTH - count_bits(at_most(own, load(squared, block)))
+            block += WIDTH
+        # Points at the same distance meet at one place, and line up from there by row.
+        while place < ranked.size and placing != _NOBODY:
+            holder = ranked[np.uint64(place)]
+            if holder == _NOBODY or order[slots[placing, lane]] < order[slots[holder, lane]]:
+                ranked[np.uint64(place)], placing = placing, holder
+            place += 1
+
+
+@inline
+def _measure(
+    tree: BoxTree, points: np.ndarray, weights: np.ndarray, point: int, found: _Found, out: Neighbourhoods
+) -> None:
+    """The core distance and the neighbours of a point, among those found."""
+    lane = point & WIDTH - 1
+    size = as_int64(found.counts[lane])
+    for i in range(size):
+        found.squared[i] = squared_distance(points, np.uint64(point), points, found.slots[i, np.uint64(lane)])
+    _rank(tree.order, found, lane, size)
+    missing, core, listed = found.ranked.size + 1 - weights[point], np.inf, out.neighbours[point]
+    for place in range(min(size, found.ranked.size)):
+        squared, other = found.squared[found.ranked[place]], found.slots[found.ranked[place], np.uint64(lane)]
+        missing -= weights[other]
+        core = min(core, squared) if missing <= 0 else core
         if place < listed.size:
-            listed[place] = slots[i]
+            listed[place] = other if squared <= core else -1
+    out.core[point] = core
 
 
 @kernel
 def _search(
     tree: BoxTree,
-    search: SingleSearch,
+    search: LeafSearch,
     points: np.ndarray,
     weights: np.ndarray,
-    min_samples: int,
+    slack: np.ndarray,
     start: int,
     stop: int,
     found: _Found,
     out: Neighbourhoods,
 ) -> None:
-    for point in range(start, stop):
-        missing = min_samples + 1 - weights[point]
-        if missing <= 0:
-            continue
-        for block in range(0, missing, HALF):
-            store(found.smallest, block, fill_half(np.inf))
-        size, core = as_int64(0), np.inf
-        slack, level = begin(tree, search, points, point)
-        while level >= 0:
-            first, wanted, level = next_points(tree, search, level, screen_limit(tree.projection, core, slack))
-            while wanted:
-                other, wanted = np.uint64(first + first_bit(wanted)), wanted & (wanted - 1)
-                if other == np.uint64(point):
-                    continue
-                exact = squared_distance(points, np.uint64(point), points, other)
-                found.slots[np.uint64(size)], found.squared[np.uint64(size)] = other, exact
-                size += 1
-                for _ in range(min(weights[other], missing)):
-                    _insert(found.smallest, missing, exact)
-            core = found.smallest[missing - 1]
-        out.core[point] = core
-        _list_in_order(tree.order, found, size, core, out.neighbours[point])
+    """The screen may have put some points too near, and so set too low a limit. Then a second look is sure to do."""
+    for leaf in range(start + WIDTH - 1 & -WIDTH, stop, WIDTH):
+        lanes = 0
+        for point in range(leaf, min(leaf + WIDTH, tree.size)):
+            lanes |= (weights[point] <= found.ranked.size) << point - leaf
+        store(search.floor, 0, fill(on_screen(tree.projection, 0.0)))
+        while lanes:
+            _share_out(tree, search, leaf, lanes, screen_around(tree, search, weights, leaf, lanes), found)
+            for lane in range(WIDTH):
+                if lanes >> lane & 1:
+                    _measure(tree, points, weights, leaf + lane, found, out)
+                    needed = screen_limit(tree.projection, out.core[leaf + lane], slack[leaf + lane])
+                    search.floor[lane] = needed
+                    lanes ^= (needed <= search.limit[lane]) << lane
 
 
 def neighbourhoods(
-    tree: BoxTree, points: np.ndarray, weights: np.ndarray, min_samples: int, workers: Workers
+    tree: BoxTree, points: np.ndarray, weights: np.ndarray, slack: np.ndarray, min_samples: int, workers: Workers
 ) -> Neighbourhoods:
     """A core distance reaches the `min_samples`-th other row, counting a point's own repeats."""
     out = Neighbourhoods(np.zeros(tree.size), np.full((tree.size, min(min_samples, _NEIGHBOURS_KEPT)), -1, np.int32))
 
     def work(start: int, stop: int) -> None:
-        found = _Found(np.empty(tree.size, np.int32), np.empty(tree.size + HALF), aligned(min_samples + HALF, float))
-        _search(tree, new_single_search(tree), points, weights, min_samples, start, stop, found, out)
+        # Memory that is never written costs nothing.
+        slots, squared = np.empty((tree.size, WIDTH), np.uint32), np.empty(tree.size + WIDTH)
+        found = _Found(np.empty(WIDTH, np.uint32), slots, squared, np.empty(min_samples, np.uint32))
+        _search(tree, new_leaf_search(tree, min_samples + 1), points, weights, slack, start, stop, found, out)
 
     workers.spread(work, tree.size, "Core distances")
     return out

@@ -60,7 +60,7 @@ def _selection(min_cluster_size: int, epsilon: float) -> tuple[int, float]:
 
 def cut(tree: SpanningTree, min_cluster_size: int = 100, cluster_selection_epsilon: float = 0.1) -> Discovery:
     labels, k = flat_clusters(tree.dendrogram, *_selection(min_cluster_size, cluster_selection_epsilon))
-    return Discovery(labels[tree.point_of_row], k, tree.weight)
+    return Discovery(labels.take(tree.point_of_row), k, tree.weight)
 
 
 def discover(

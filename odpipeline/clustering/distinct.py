@@ -6,6 +6,7 @@ import numpy as np
 
 from odpipeline.clustering.projection import same_row
 from odpipeline.clustering.runtime import as_int64, inline, kernel
+from odpipeline.clustering.sorting import sort_order
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -59,8 +60,8 @@ def distinct_rows(x: np.ndarray, repeats: np.ndarray | None) -> Distinct:
     fingerprints = np.empty(len(x), np.uint64)
     table = np.zeros(1 << (len(x) * 5 // 4).bit_length(), np.int32)
     points = _number_points(x, table, rows, fingerprints, point_of_row)
-    order = np.argsort(fingerprints[:points])
+    order = sort_order(fingerprints[:points])
     rank = np.empty(points, np.int32)
     rank[order] = np.arange(points)
     weights = np.bincount(point_of_row, repeats).astype(np.int64)
-    return Distinct(rows[order], weights[order], rank[point_of_row])
+    return Distinct(rows.take(order), weights.take(order), rank.take(point_of_row))

@@ -32,6 +32,8 @@ class GroupSearch(NamedTuple):
     members: np.ndarray  # the queries that reached it,
     wanted: np.ndarray  # the children that pass the screen for each of them, as bits,
     path: np.ndarray  # and its first child, its number of members and the children still to visit.
+    # LLVM unrolls a loop whose step it knows, and then runs out of registers, which halves the speed.
+    one: np.uint64 = np.uint64(1)
 
 
 def new_group_search(tree: BoxTree, size: int, owners: np.ndarray = _NO_OWNERS) -> GroupSearch:
@@ -84,16 +86,19 @@ def _screen(tree: BoxTree, group: GroupSearch, level: int, size: int, first: int
     for i in range(0, size, _AT_ONCE):
         a, b, c, d = members[i], members[i + 1], members[i + 2], members[i + 3]
         to_a = to_b = to_c = to_d = fill(on_screen(tree.projection, 0.0))
+        axis, rank = np.uint64(0), np.uint64(tree.projection.rank)
         if first < tree.size:
-            for axis in range(np.uint64(tree.projection.rank)):
-                points = points_at(tree, first, count, as_int64(axis))
+            while axis < rank:
+                points = points_at(tree, first, as_int64(axis))
                 to_a, to_b = to_points(to_a, queries[a, axis], points), to_points(to_b, queries[b, axis], points)
                 to_c, to_d = to_points(to_c, queries[c, axis], points), to_points(to_d, queries[d, axis], points)
+                axis += group.one
         else:
-            for axis in range(np.uint64(tree.projection.rank)):
+            while axis < rank:
                 boxes = boxes_at(tree, first, as_int64(axis))
                 to_a, to_b = to_boxes(to_a, queries[a, axis], boxes), to_boxes(to_b, queries[b, axis], boxes)
                 to_c, to_d = to_boxes(to_c, queries[c, axis], boxes), to_boxes(to_d, queries[d, axis], boxes)
+                axis += group.one
         wanted[i] = _passing(group, a, to_a, first, count, scouting)
         wanted[i + 1] = _passing(group, b, to_b, first, count, scouting)
         wanted[i + 2] = _passing(group, c, to_c, first, count, scouting)

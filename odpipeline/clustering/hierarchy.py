@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from odpipeline.clustering.boruvka import find_root
+from odpipeline.clustering.boruvka import find_root, unite
 from odpipeline.clustering.runtime import as_int64, inline, kernel
 
 NOISE = -1
@@ -32,19 +32,23 @@ class _Clusters(NamedTuple):
 
 
 @kernel
-def _link(source: np.ndarray, target: np.ndarray, parents: np.ndarray, tree: Dendrogram) -> None:
+def _link(
+    source: np.ndarray, target: np.ndarray, parents: np.ndarray, tops: np.ndarray, rows: np.ndarray, tree: Dendrogram
+) -> None:
+    """For the root of each group of points, `tops` has its latest node and `rows` the rows under that."""
     for edge in range(source.size):
         node = source.size + 1 + edge
         a, b = find_root(parents, as_int64(source[edge])), find_root(parents, as_int64(target[edge]))
-        parents[a] = parents[b] = node
-        tree.children[edge, 0], tree.children[edge, 1] = a, b
-        tree.sizes[node] = tree.sizes[a] + tree.sizes[b]
+        tree.children[edge, 0], tree.children[edge, 1] = tops[a], tops[b]
+        root = unite(parents, rows, a, b)
+        tops[root], tree.sizes[node] = node, rows[root]
 
 
 def single_linkage(source: np.ndarray, target: np.ndarray, weights: np.ndarray, heights: np.ndarray) -> Dendrogram:
     sizes = np.concatenate([weights, np.zeros(source.size, np.int64)])
     tree = Dendrogram(np.empty((source.size, 2), np.int32), sizes, heights)
-    _link(source, target, np.arange(sizes.size, dtype=np.int32), tree)
+    points = np.arange(weights.size, dtype=np.int32)
+    _link(source, target, points, points.copy(), weights.copy(), tree)
     return tree
 
 

@@ -18,7 +18,6 @@ from odpipeline.clustering.labelling import find_nearest, label_rows
 from odpipeline.clustering.projection import Projection, project, projection_of
 from odpipeline.clustering.runtime import Workers, kernel, read_only
 from odpipeline.clustering.seeding import seed_centres
-from odpipeline.clustering.simd import WIDTH
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.feedback.progress import Progress
 
@@ -146,7 +145,7 @@ def _fit(x: np.ndarray, weights: np.ndarray, options: KMeansOptions, workers: Wo
             _reassign(batch, centres, counts, rng)
             tree = _tree_of(projection, centres)
         else:
-            refit(tree, project(projection, read_only(centres))[0], np.empty(2 * WIDTH, np.float32))
+            refit(tree, project(projection, read_only(centres))[0])
         progress.reach(step)
         # The first batch measures only the seeding.
         if step > 0:

@@ -85,7 +85,7 @@ def nearest_points(points: np.ndarray, x: Rows, guesses: np.ndarray) -> np.ndarr
     nearest = guesses.copy()
     projection = projection_of(x)
     with Workers() as workers:
-        tree = box_tree(projection, project(projection, read_only(points), workers)[0])
+        tree = box_tree(projection, project(projection, read_only(points), workers)[0], workers)
 
         def work(start: int, stop: int) -> None:
             find_nearest(tree, points, x[start:stop], nearest[start:stop])

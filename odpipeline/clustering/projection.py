@@ -12,7 +12,7 @@ import numpy as np
 
 from odpipeline.clustering.joined_rows import Rows
 from odpipeline.clustering.runtime import Workers, inline, kernel
-from odpipeline.clustering.simd import HALF, WIDTH, add_product, fill_half, load_half, store
+from odpipeline.clustering.simd import WIDTH, add_product, fill, load, store
 
 _SAMPLE = 4096
 _NEGLIGIBLE_VARIANCE = 1e-13
@@ -27,13 +27,14 @@ class Projection(NamedTuple):
     scale: float
     rounding: np.floating  # Twice the relative error of one operation, in the type of the screening coordinates.
     drift: float  # How far projecting may move a row, as a share of its distance from the centre.
+    underflow: float  # A screened distance below this may be lost when it is squared.
 
 
 def exact_projection(x: np.ndarray) -> Projection:
     """Keeps every column in float64, and scales by a power of two, so that no row moves at all."""
     columns, scale = x.shape[1], 2.0 ** math.floor(math.log2(_scale_of(x)))
-    axes = np.eye(columns, -(-columns // HALF) * HALF) * scale
-    return Projection(np.zeros(columns), axes, columns, scale, np.finfo(np.float64).eps, 0.0)
+    axes = np.eye(columns, -(-columns // WIDTH) * WIDTH) * scale
+    return Projection(np.zeros(columns), axes, columns, scale, np.finfo(np.float64).eps, 0.0, 1e-150)
 
 
 def _scale_of(x: Rows) -> float:
@@ -53,9 +54,9 @@ def projection_of(x: Rows) -> Projection:
     variances, directions = np.linalg.eigh(np.einsum("ri,rj->ij", offsets, offsets))
     directions = directions[:, variances >= _NEGLIGIBLE_VARIANCE * variances[-1]]
     rank = directions.shape[1]
-    axes = np.zeros((x.shape[1], -(-rank // HALF) * HALF))
+    axes = np.zeros((x.shape[1], -(-rank // WIDTH) * WIDTH))
     axes[:, :rank] = directions * scale
-    return Projection(centre, axes, rank, scale, rounding, 2 * float(rounding))
+    return Projection(centre, axes, rank, scale, rounding, 2 * float(rounding), 1e-18)
 
 
 @inline
@@ -83,17 +84,17 @@ def project_row(
     """Write the row's screening coordinates to `out[at:]`, and return how far rounding may have moved them."""
     padded = projection.axes.shape[1]
     length = 0.0
-    for first in range(0, padded, HALF):
-        total = fill_half(0.0)
+    for first in range(0, padded, WIDTH):
+        total = fill(0.0)
         length = 0.0
         for column in range(x.shape[1]):
             offset = x[row, column] - projection.centre[column]
             length += offset * offset
-            total = add_product(total, fill_half(offset), load_half(projection.axes, column * padded + first))
+            total = add_product(total, fill(offset), load(projection.axes, column * padded + first))
         store(scratch, first, total)
     for axis in range(projection.rank):
         out[np.uint64(at + axis)] = scratch[axis]
-    return projection.drift * math.sqrt(length) * projection.scale + 1e-18
+    return projection.drift * math.sqrt(length) * projection.scale + projection.underflow
 
 
 @inline

@@ -13,21 +13,20 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-WIDTH = 32
-HALF = 16  # So many float64 lanes leave registers to spare.
+WIDTH = 16  # Four running sums of this many float32 lanes leave half of AVX2's registers to spare.
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: Any, count: int) -> None:
-        self.dtype, self.count = dtype, count
-        super().__init__(f"Vector({dtype}, {count})")
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Vector({dtype})")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Vector) -> None:
-        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), lanes.count))
+        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), WIDTH))
 
 
 def _operation(definition: Callable[..., Any]) -> Callable[..., Any]:
@@ -39,56 +38,43 @@ def _emits(signature: Any, emit: Callable[..., Any]) -> Any:
     return signature, lambda context, builder, _, values: emit(context, builder, *values)
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, count: int) -> Any:
+def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
     first = builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
-    return builder.bitcast(first, context.get_value_type(Vector(array_type.dtype, count)).as_pointer())
+    return builder.bitcast(first, context.get_value_type(Vector(array_type.dtype)).as_pointer())
 
 
-def _broadcast(builder: Any, value: Any, count: int) -> Any:
-    single = builder.insert_element(ir.Constant(ir.VectorType(value.type, count), None), value, _I32(0))
-    return builder.shuffle_vector(single, single, ir.Constant(ir.VectorType(_I32, count), None))
+def _broadcast(builder: Any, value: Any) -> Any:
+    single = builder.insert_element(ir.Constant(ir.VectorType(value.type, WIDTH), None), value, _I32(0))
+    return builder.shuffle_vector(single, single, ir.Constant(ir.VectorType(_I32, WIDTH), None))
 
 
 def _bits(builder: Any, flags: Any) -> Any:
-    return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), _I64)
+    return builder.zext(builder.bitcast(flags, ir.IntType(WIDTH)), _I64)
 
 
 def _pick(builder: Any, comparison: str, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
 
 
-def _sources(count: int) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    """The operations that make a vector of so many lanes: from an array, and from one value."""
+@_operation
+def load(_: Any, array: Any, offset: Any) -> Any:
+    def emit(context: Any, builder: Any, values: Any, at: Any) -> Any:
+        return builder.load(_address(context, builder, array, values, at), align=4)
 
-    def load(_: Any, array: Any, offset: Any) -> Any:
-        def emit(context: Any, builder: Any, values: Any, at: Any) -> Any:
-            return builder.load(_address(context, builder, array, values, at, count), align=4)
-
-        return _emits(Vector(array.dtype, count)(array, types.int64), emit)
-
-    def fill(_: Any, value: Any) -> Any:
-        return _emits(Vector(value, count)(value), lambda _, builder, scalar: _broadcast(builder, scalar, count))
-
-    return _operation(load), _operation(fill)
+    return _emits(Vector(array.dtype)(array, types.int64), emit)
 
 
-load, fill = _sources(WIDTH)
-load_half, fill_half = _sources(HALF)
+@_operation
+def fill(_: Any, value: Any) -> Any:
+    return _emits(Vector(value)(value), lambda _, builder, scalar: _broadcast(builder, scalar))
 
 
 @_operation
 def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, values: Any, at: Any, vector: Any) -> None:
-        builder.store(vector, _address(context, builder, array, values, at, lanes.count), align=4)
+        builder.store(vector, _address(context, builder, array, values, at), align=4)
 
     return _emits(types.void(array, types.int64, lanes), emit)
-
-
-@_operation
-def shifted(_: Any, before: Any, lanes: Any) -> Any:
-    """The last lane of `before`, then all of `lanes` but their last."""
-    picks = ir.Constant(ir.VectorType(_I32, lanes.count), list(range(lanes.count - 1, 2 * lanes.count - 1)))
-    return _emits(lanes(lanes, lanes), lambda _, builder, u, v: builder.shuffle_vector(u, v, picks))
 
 
 @_operation
@@ -146,10 +132,8 @@ def keep(_: Any, lanes: Any, bits: Any) -> Any:
     """The lanes whose bit is set, and infinity in the others."""
 
     def emit(_: Any, builder: Any, vector: Any, mask: Any) -> Any:
-        flags = builder.bitcast(
-            builder.trunc(mask, ir.IntType(lanes.count)), ir.VectorType(cgutils.bool_t, lanes.count)
-        )
-        return builder.select(flags, vector, _broadcast(builder, vector.type.element(float("inf")), lanes.count))
+        flags = builder.bitcast(builder.trunc(mask, ir.IntType(WIDTH)), ir.VectorType(cgutils.bool_t, WIDTH))
+        return builder.select(flags, vector, _broadcast(builder, vector.type.element(float("inf"))))
 
     return _emits(lanes(lanes, types.int64), emit)
 

@@ -58,7 +58,7 @@ def next_points(tree: BoxTree, search: SingleSearch, level: int, limit: np.float
         gaps = fill(on_screen(tree.projection, 0.0))
         if first < tree.size:
             for axis in range(tree.projection.rank):
-                gaps = to_points(gaps, search.query[axis], points_at(tree, first, count, axis))
+                gaps = to_points(gaps, search.query[axis], points_at(tree, first, axis))
         else:
             for axis in range(tree.projection.rank):
                 gaps = to_boxes(gaps, search.query[axis], boxes_at(tree, first, axis))

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from odpipeline.mobility.batches import Bucketed, run_starts, sort_order, taken, tick_of
+from odpipeline.clustering.sorting import run_starts, sort_order
+from odpipeline.mobility.batches import Bucketed, taken, tick_of
 from odpipeline.mobility.places import UNKNOWN, Places, Tally
 from odpipeline.mobility.staged import StagedRows
 from odpipeline.sources.parsing import device_hashes, looks_like_address

@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 
 from odpipeline.clustering.runtime import compiled
-from odpipeline.mobility.batches import run_starts, sort_order
+from odpipeline.clustering.sorting import run_starts, sort_order
 
 _ROWS, _COLUMNS = 2048, 256
 

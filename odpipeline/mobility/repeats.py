@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from odpipeline.mobility.batches import run_starts, sort_order, taken, tick_of
+from odpipeline.clustering.sorting import run_starts, sort_order
+from odpipeline.mobility.batches import taken, tick_of
 
 _MINUTE_US = 60_000_000
 _CLOCK_TICKS = (60 * _MINUTE_US, 15 * _MINUTE_US, 5 * _MINUTE_US, _MINUTE_US, 1_000_000, 100_000, 10_000, 1000)

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from odpipeline.clustering.sorting import run_starts
 from odpipeline.enrichment.encoding import distinct_rows
 from odpipeline.enrichment.variable import Absent, Variable
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.mobility.cells import Cells
-from odpipeline.mobility.tensor import run_starts
 from odpipeline.mobility.user_variables import user_variable
 from odpipeline.patterns.cuts import EIGHTHS, cuts_of
 from odpipeline.patterns.features import STRUCTURE

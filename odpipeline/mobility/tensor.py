@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from odpipeline.mobility.batches import Bucketed, run_starts, sort_order, taken, tick_of
+from odpipeline.clustering.sorting import run_starts, sort_order
+from odpipeline.mobility.batches import Bucketed, taken, tick_of
 from odpipeline.mobility.coded import ends_of, ids_of
 from odpipeline.spacetime.months import QUARTER_HOUR_US, Month
 from odpipeline.warehouse.tables.mobility import CUT_COLUMNS, DAY_CUTS

@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from odpipeline.clustering.runtime import compiled, read_only
-from odpipeline.mobility.batches import in_parallel, run_starts, sort_order
+from odpipeline.clustering.sorting import run_starts, sort_order
+from odpipeline.mobility.batches import in_parallel
 from odpipeline.spacetime.months import QUARTER_HOUR_US, Month
 
 ENDS = ("origin", "destination")

@@ -9,6 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from odpipeline.clustering import boruvka
 from odpipeline.clustering.discovery import cut, discover, spanning_tree
+from odpipeline.clustering.runtime import Workers, read_only
 
 
 def package(x, size, samples, epsilon, **options):
@@ -37,13 +38,28 @@ def test_every_edge_of_the_tree_equals_brute_force(awkward, min_samples):
 @pytest.mark.parametrize("noise", [1e-7, 1e-12])
 def test_nearly_equal_rows_are_told_apart_by_the_screen(rng, monkeypatch, noise):
     """Rows that pass the screen together are compared pair by pair, so that the time grows with their square."""
-    trees, searchable = [], boruvka._searchable
-    monkeypatch.setattr(boruvka, "_searchable", lambda *given: trees.append(searchable(*given)) or trees[-1])
+    trees, search = [], boruvka.neighbourhoods
+    monkeypatch.setattr(boruvka, "neighbourhoods", lambda tree, *given: trees.append(tree) or search(tree, *given))
     x = rng.normal(size=(3, 4))[rng.integers(3, size=2000)] + rng.normal(0, noise, (2000, 4))
     assert discover(x).tree_weight == pytest.approx(brute_force_heights(x, 16).sum(), rel=1e-13)
     assert (trees[0].points.dtype, boruvka.blurred_points(trees[0])) == (np.float64, 0)
     discover(rng.normal(size=(2000, 4)))
     assert trees[1].points.dtype == np.float32
+
+
+def test_one_vast_outlier_does_not_let_every_row_pass_the_screen(rng):
+    x = np.r_[rng.normal(size=(2000, 3)), [[1e60, 0, 0]]]
+    with Workers() as workers:
+        tree, slack = boruvka._searchable(read_only(x), workers)
+    assert slack.max() / tree.projection.scale < 1e-6
+
+
+def test_rows_that_differ_along_an_axis_that_the_screen_drops_are_exact(rng, monkeypatch):
+    """The screen takes such rows for near neighbours, so its first limit is too low."""
+    flat = np.c_[rng.normal(size=(900, 2)), np.zeros(900)]
+    monkeypatch.setattr(boruvka, "projection_of", lambda _, fitted=boruvka.projection_of: fitted(flat))
+    x = flat + [0, 0, 1] * rng.normal(size=(900, 1))
+    assert discover(x).tree_weight == pytest.approx(brute_force_heights(x, 16).sum(), rel=1e-13)
 
 
 def test_small_weighted_inputs_equal_brute_force(rng):

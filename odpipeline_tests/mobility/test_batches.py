@@ -5,17 +5,6 @@ import pytest
 from odpipeline.mobility import batches
 
 
-@pytest.mark.parametrize("rows", [0, 1, 2, 1024, 5000])
-def test_sort_order_equals_lexsort_on_keys_of_any_width(rows):
-    rng = np.random.default_rng(rows)
-    for _ in range(20):
-        wide = rng.choice(rng.integers(0, 2**64, 5, dtype=np.uint64), rows)
-        signed = rng.choice(rng.integers(-(2**62), 2**62, 7) >> rng.integers(0, 60), rows)
-        keys = [wide, signed, rng.integers(0, 3, rows, dtype=np.uint8), np.zeros(rows, dtype=np.int32)]
-        keys = [keys[number] for number in rng.permutation(4)[: rng.integers(1, 5)]]
-        assert (batches.sort_order(*keys) == np.lexsort(keys[::-1])).all()
-
-
 @pytest.mark.parametrize("memory_gb", [1, 1e-5], ids=["in memory", "spilled"])
 def test_buckets_come_whole_and_in_order(monkeypatch, tmp_path, memory_gb):
     monkeypatch.setattr(batches, "BATCH_ROWS", 300)

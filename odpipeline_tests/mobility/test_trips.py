@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from odpipeline.clustering.sorting import sort_order
 from odpipeline.mobility import batches
 from odpipeline_tests.mobility.rows import at, failed_checks, write, write_trips
 
@@ -115,6 +116,5 @@ def test_a_dock_with_a_wrong_clock_is_named(city):
 
 def test_rows_that_vanish_uncounted_fail_the_month(city, monkeypatch):
     write_trips(city, "a.csv", ["A,B"] * 5)
-    sort_order = batches.sort_order
     monkeypatch.setattr("odpipeline.mobility.repeats.sort_order", lambda *keys: sort_order(*keys)[1:])
     assert "rows_add_up" in city.configure(TRIPS).refusal("detections")

@@ -1,0 +1,46 @@
+"""Sorts rows by several integer keys, and finds the runs of equal ones."""
+
+import numpy as np
+
+
+def run_starts(*keys: np.ndarray) -> np.ndarray:
+    """True where a row's keys differ from the row before."""
+    starts = np.zeros(len(keys[0]), dtype=bool)
+    starts[:1] = True
+    for key in keys:
+        starts[1:] |= key[1:] != key[:-1]
+    return starts
+
+
+def sort_order(*keys: np.ndarray) -> np.ndarray:
+    """The stable order of rows by integer keys, the first key deciding first.
+
+    NumPy sorts plain 64-bit words many times faster than it sorts by keys. So as many of the keys' bits as fit are
+    packed into a word above each row's position. Only the rows that tie on those are sorted by the rest.
+    """
+    if not len(keys[0]):
+        return np.empty(0, dtype=np.int64)
+    word = np.arange(len(keys[0]), dtype=np.uint64)
+    position_bits = len(word).bit_length()
+    room, rest = 64 - position_bits, []
+    for key in keys:
+        if not room:
+            rest.append(key)
+        elif bits := (int(key.max()) - int(least := key.min())).bit_length():
+            part = np.subtract(key, least, dtype=np.uint64, casting="unsafe")
+            if bits > room:
+                rest.append(part & (1 << bits - room) - 1)
+                part >>= bits - room
+            room = max(room - bits, 0)
+            part <<= position_bits + room
+            word |= part
+    word.sort()
+    if rest:
+        opens = run_starts(word >> position_bits)
+        tied = np.flatnonzero(~(opens & np.append(opens[1:], True)))
+    word &= (1 << position_bits) - 1
+    order = word.view(np.int64)
+    if rest:
+        rows = order[tied]
+        order[tied] = rows[sort_order(np.cumsum(opens[tied]), *(key[rows] for key in rest))]
+    return order
