@@ -5,7 +5,7 @@ import numpy as np
 from odpipeline.clustering.runtime import Workers, as_int64, inline, kernel
 from odpipeline.clustering.simd import WIDTH, add, add_product, fill, load, store, subtract
 
-_SPLIT_SAMPLE = 32
+_SPLIT_SAMPLE = 128
 _ROWS_FOR_ONE_THREAD = 1 << 14
 _ROW_BITS = 32
 _ALL_BUT_SIGN = 2**63 - 1

@@ -10,7 +10,15 @@ import numpy as np
 
 from odpipeline.clustering.box_tree import BoxTree, blurred_points, box_tree
 from odpipeline.clustering.core_distances import Neighbourhoods, neighbourhoods
-from odpipeline.clustering.group_search import GroupSearch, add_query, launch, new_group_search, next_leaf
+from odpipeline.clustering.group_search import (
+    GroupSearch,
+    add_query,
+    enlist,
+    launch,
+    member_at,
+    new_group_search,
+    next_leaf,
+)
 from odpipeline.clustering.projection import exact_projection, project, projection_of, screen_limit, squared_distance
 from odpipeline.clustering.runtime import Workers, as_int64, inline, kernel, read_only
 from odpipeline.clustering.simd import first_bit
@@ -137,19 +145,19 @@ def _search(
             if owner != idle and not forest.settled[start] and forest.floor[start] <= forest.ceiling[owner]:
                 add_query(tree, group, size, points, start)
                 forest.floor[start] = np.inf
-                group.members[0, scouts] = size
+                enlist(group, scouts, size)
                 scouts += forest.ceiling[owner] == np.inf
                 size += 1
             start += 1
         for stage in range(2):
             for query in range(size if stage else 0):
-                group.members[0, query] = query
+                enlist(group, query, query)
                 _tighten(tree, group, forest, query)
             level = launch(tree, group, size if stage else scouts)
             while level >= 0:
                 level, first, members = next_leaf(tree, group, level, stage == 0)
                 for i in range(members):
-                    query, wanted = as_int64(group.members[level, i]), as_int64(group.wanted[level, i])
+                    query, wanted = member_at(group, level, i)
                     if wanted == 0:
                         continue
                     point = group.rows[query]

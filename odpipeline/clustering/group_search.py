@@ -12,7 +12,7 @@ import numpy as np
 from odpipeline.clustering.box_tree import BoxTree, boxes_at, points_at, to_boxes, to_points
 from odpipeline.clustering.projection import on_screen, project_row
 from odpipeline.clustering.runtime import as_int64, inline
-from odpipeline.clustering.simd import at_most, differing, fill, first_bit, keep, load, smallest
+from odpipeline.clustering.simd import WIDTH, at_most, differing, fill, first_bit, keep, load, smallest
 
 _AT_ONCE = 4
 _FIRST, _SIZE, _PENDING = range(3)
@@ -20,7 +20,7 @@ _NO_OWNERS = np.empty(0, np.int32)
 
 
 class GroupSearch(NamedTuple):
-    """One thread's group of queries."""
+    """One thread's group of at most 65,536 queries."""
 
     rows: np.ndarray
     queries: np.ndarray
@@ -29,8 +29,7 @@ class GroupSearch(NamedTuple):
     owners: np.ndarray  # Optional, by slot. The rows are then slots too, and each skips what its own owner holds.
     scratch: np.ndarray
     # For each level of the current path:
-    members: np.ndarray  # the queries that reached it,
-    wanted: np.ndarray  # the children that pass the screen for each of them, as bits,
+    members: np.ndarray  # a `member` for each query that reached it,
     path: np.ndarray  # and its first child, its number of members and the children still to visit.
     # LLVM unrolls a loop whose step it knows, and then runs out of registers, which halves the speed.
     one: np.uint64 = np.uint64(1)
@@ -46,7 +45,6 @@ def new_group_search(tree: BoxTree, size: int, owners: np.ndarray = _NO_OWNERS) 
         owners=owners,
         scratch=np.empty(tree.projection.axes.shape[1]),
         members=np.empty((levels, size + _AT_ONCE), np.uint32),
-        wanted=np.empty((levels, size + _AT_ONCE), np.uint32),
         path=np.empty((levels, 3), np.int64),
     )
 
@@ -58,33 +56,54 @@ def add_query(tree: BoxTree, group: GroupSearch, query: int, x: np.ndarray, row:
 
 
 @inline
+def member(query: int, wanted: int) -> int:
+    """A query's number, and below it a bit for each child that passes its screen. One word is quick to move."""
+    return query << WIDTH | wanted
+
+
+@inline
+def member_at(group: GroupSearch, level: int, position: int) -> tuple[int, int]:
+    """The query and the children that it wants."""
+    word = as_int64(group.members[np.uint64(level), np.uint64(position)])
+    return word >> WIDTH, word & (1 << WIDTH) - 1
+
+
+@inline
+def enlist(group: GroupSearch, position: int, query: int) -> None:
+    group.members[0, position] = member(query, as_int64(1))
+
+
+@inline
 def launch(tree: BoxTree, group: GroupSearch, size: int) -> int:
-    """Start a search with the queries in `members[0, :size]`, and return the level for `next_leaf`."""
+    """Start a search with the first so many queries that were enlisted, and return the level for `next_leaf`."""
     group.path[0, _FIRST], group.path[0, _SIZE], group.path[0, _PENDING] = tree.size, size, size > 0
-    for i in range(size):
-        group.wanted[0, i] = 1
     return as_int64(0)
 
 
 @inline
-def _passing(group: GroupSearch, query: int, gaps: Any, first: int, count: int, scouting: bool) -> int:
-    children = (1 << count) - 1
+def _passing(group: GroupSearch, query: int, gaps: Any, first: int, children: int, scouting: bool) -> int:
     if group.owners.size:
         children &= differing(load(group.owners, first), fill(group.owners[np.uint64(group.rows[query])]))
     if scouting:
         gaps = keep(gaps, children)
-        return children & (1 << first_bit(at_most(gaps, fill(smallest(gaps)))))
-    return children & at_most(gaps, fill(group.limit[query]))
+        return member(query, children & (1 << first_bit(at_most(gaps, fill(smallest(gaps))))))
+    return _within_limit(group, query, gaps, children)
+
+
+@inline
+def _within_limit(group: GroupSearch, query: int, gaps: Any, children: int) -> int:
+    return member(query, children & at_most(gaps, fill(group.limit[np.uint64(query)])))
 
 
 @inline
 def _screen(tree: BoxTree, group: GroupSearch, level: int, size: int, first: int, count: int, scouting: bool) -> int:
-    """Fill in `wanted` for a level, and return the children that any query wants."""
-    queries, members, wanted, union = group.queries, group.members[level], group.wanted[level], 0
+    """Fill in what a level's members want, and return the children that any of them does."""
+    queries, members, children, union = group.queries, group.members[level], (1 << count) - 1, 0
     for spare in range(size, size + _AT_ONCE):
         members[spare] = members[0]
     for i in range(0, size, _AT_ONCE):
-        a, b, c, d = members[i], members[i + 1], members[i + 2], members[i + 3]
+        a, b = member_at(group, level, i)[0], member_at(group, level, i + 1)[0]
+        c, d = member_at(group, level, i + 2)[0], member_at(group, level, i + 3)[0]
         to_a = to_b = to_c = to_d = fill(on_screen(tree.projection, 0.0))
         axis, rank = np.uint64(0), np.uint64(tree.projection.rank)
         if first < tree.size:
@@ -99,19 +118,25 @@ def _screen(tree: BoxTree, group: GroupSearch, level: int, size: int, first: int
                 to_a, to_b = to_boxes(to_a, queries[a, axis], boxes), to_boxes(to_b, queries[b, axis], boxes)
                 to_c, to_d = to_boxes(to_c, queries[c, axis], boxes), to_boxes(to_d, queries[d, axis], boxes)
                 axis += group.one
-        wanted[i] = _passing(group, a, to_a, first, count, scouting)
-        wanted[i + 1] = _passing(group, b, to_b, first, count, scouting)
-        wanted[i + 2] = _passing(group, c, to_c, first, count, scouting)
-        wanted[i + 3] = _passing(group, d, to_d, first, count, scouting)
-        union |= wanted[i] | wanted[i + 1] | wanted[i + 2] | wanted[i + 3]
-    return union
+        # Asking once for all four keeps the usual case short.
+        if scouting or group.owners.size:
+            a = _passing(group, a, to_a, first, children, scouting)
+            b = _passing(group, b, to_b, first, children, scouting)
+            c = _passing(group, c, to_c, first, children, scouting)
+            d = _passing(group, d, to_d, first, children, scouting)
+        else:
+            a, b = _within_limit(group, a, to_a, children), _within_limit(group, b, to_b, children)
+            c, d = _within_limit(group, c, to_c, children), _within_limit(group, d, to_d, children)
+        members[i], members[i + 1], members[i + 2], members[i + 3] = a, b, c, d
+        union |= a | b | c | d
+    return union & children
 
 
 @inline
 def next_leaf(tree: BoxTree, group: GroupSearch, level: int, scouting: bool) -> tuple[int, int, int]:
     """The level, first slot and number of members of the next leaf where a point passes; level -1 after the last.
 
-    The caller reads `members` and `wanted` at that level, and may lower limits. A scouting query ignores its limit,
+    The caller reads `member_at` that level, and may lower limits. A scouting query ignores its limit,
     follows the nearest box at each node, and wants one point.
     """
     path = group.path
@@ -122,10 +147,10 @@ def next_leaf(tree: BoxTree, group: GroupSearch, level: int, scouting: bool) -> 
             continue
         lane, size = first_bit(pending), as_int64(0)
         path[level, _PENDING] = pending & (pending - 1)
-        members, wanted, below = group.members[level], group.wanted[level], group.members[level + 1]
+        members, below = group.members[level], group.members[level + 1]
         for i in range(path[level, _SIZE]):
-            below[np.uint64(size)] = members[i]
-            size += (as_int64(wanted[i]) >> lane) & 1
+            word = below[np.uint64(size)] = members[i]
+            size += (as_int64(word) >> lane) & 1
         box = path[level, _FIRST] + lane - tree.size
         first, level = as_int64(tree.first[box]), level + 1
         union = _screen(tree, group, level, size, first, as_int64(tree.children[box]), scouting)

@@ -3,7 +3,15 @@
 import numpy as np
 
 from odpipeline.clustering.box_tree import BoxTree, box_tree
-from odpipeline.clustering.group_search import GroupSearch, add_query, launch, new_group_search, next_leaf
+from odpipeline.clustering.group_search import (
+    GroupSearch,
+    add_query,
+    enlist,
+    launch,
+    member_at,
+    new_group_search,
+    next_leaf,
+)
 from odpipeline.clustering.joined_rows import Rows
 from odpipeline.clustering.projection import project, projection_of, same_row, screen_limit, squared_distance
 from odpipeline.clustering.runtime import Workers, as_int64, kernel, read_only
@@ -40,15 +48,15 @@ def _label(
             asking = as_int64(0)
             for query in range(size):
                 # Only a row without a guess needs a scout.
-                group.members[0, asking] = query
+                enlist(group, asking, query)
                 asking += stage == 1 or nearest[group.rows[query]] < 0
             level = launch(tree, group, asking)
             while level >= 0:
                 level, first, members = next_leaf(tree, group, level, stage == 0)
                 for i in range(members):
-                    wanted = as_int64(group.wanted[level, i])
+                    query, wanted = member_at(group, level, i)
                     while wanted:
-                        query, point = group.members[level, i], as_int64(tree.order[first + first_bit(wanted)])
+                        point = as_int64(tree.order[first + first_bit(wanted)])
                         row, wanted = group.rows[query], wanted & (wanted - 1)
                         if point == nearest[row]:
                             continue

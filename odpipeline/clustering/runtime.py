@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self, cast
@@ -123,4 +124,10 @@ class Workers:
         return results
 
     def _each[Item, Result](self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        return self._pool.map(work, items) if min(self._count, len(items)) > 1 else map(work, items)
+        if min(self._count, len(items)) < 2:
+            return map(work, items)
+        if len(items) > self._count:
+            return self._pool.map(work, items)
+        # Waking a thread takes a while, so the caller does a part itself.
+        others = self._pool.map(work, items[1:])
+        return chain([work(items[0])], others)

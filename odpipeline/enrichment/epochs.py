@@ -56,6 +56,11 @@ def step(reference: Epoch | None, candidate: str, labels: np.ndarray, k: int) ->
     return Epoch(decision, labels)
 
 
+def narrowed(labels: np.ndarray, k: int) -> np.ndarray:
+    """In the smallest type, for when many partitions are held at once."""
+    return labels.astype(np.min_scalar_type(k))
+
+
 def occupied(labels: np.ndarray) -> int:
     return int(np.count_nonzero(np.bincount(labels)))
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from odpipeline.clustering import indicators
+from odpipeline.clustering.runtime import Workers
 from odpipeline.enrichment.validity import validity_indices
 from odpipeline.enrichment.variable import Variable
 
@@ -13,13 +14,17 @@ def compare(structure: Variable, discovered: np.ndarray, baseline: np.ndarray, k
     """All three cover the retained cells. Both partitions are measured on Epoch 0's columns."""
     _, table = structure.scaled_table()
     agreement = {"ari": indicators.ari(discovered, baseline), "nmi": indicators.nmi(discovered, baseline)}
-    rows = []
-    for partition, labels in {"hdbscan": discovered, "baseline": baseline}.items():
+    partitions = {"hdbscan": discovered, "baseline": baseline}
+
+    def described(partition: str) -> dict[str, Any]:
+        labels = partitions[partition]
         units, unit_labels, cells = indicators.joint_counts(structure.units[:, 0], labels)
         entropy, diversity = indicators.evenness(labels, k)
-        rows.append(
+        return (
             {"partition": partition, "cells": len(labels), "k": k, "k_occupied": len(np.unique(unit_labels))}
             | validity_indices(table[units], cells, unit_labels)._asdict()
             | {"entropy": entropy, "diversity": diversity, **agreement}
         )
-    return rows
+
+    with Workers() as workers:
+        return workers.map(described, list(partitions))

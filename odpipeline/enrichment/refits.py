@@ -110,8 +110,7 @@ def _partitions(
         summary = summarise(matrix, options.threshold, options.branching_factor, engine=engine)
 
     def labels(recipe: Recipe) -> np.ndarray:
-        # The narrowest type, because dozens of these are held at once.
-        return epochs.labels_from(summary, recipe.k, recipe.options, engine).astype(np.min_scalar_type(recipe.k))
+        return epochs.narrowed(epochs.labels_from(summary, recipe.k, recipe.options, engine), recipe.k)
 
     # Whole fits side by side keep the cores busier than one fit on all of them. scikit-learn has its own threads.
     with Workers() as workers:

@@ -1,15 +1,14 @@
 """How well a month's families and clusters recur between two random halves of its trips."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from odpipeline.clustering.runtime import Workers
 from odpipeline.enrichment.population import Configuration, cluster_count, unit_labels
 from odpipeline.enrichment.variable import Variable
-from odpipeline.feedback.machine import usable_cpus
 from odpipeline.patterns.agreement import adjusted_rand, busiest
 from odpipeline.patterns.counts import Counts
 from odpipeline.patterns.features import usual_day_structure
@@ -50,15 +49,18 @@ def recurrence(
     if not all(half.trips.data.any() for half in halves):
         return RECURRENCE.from_rows([_unmeasured(of, "There are too few trips to halve.") for of in _COMPARED])
     scopes = ["pair"] if structure is usual_days_of else []
-    with ThreadPoolExecutor(min(2, usable_cpus())) as pool:
-        months = list(pool.map(lambda half: usual_month(half, options, scopes=scopes), halves))
+
+    def clusters_in(month: UsualMonth) -> np.ndarray:
+        assert structure
+        return _pair_day_labels(month.activity.everything, structure(month), configuration, engine)
+
+    with Workers() as workers:
+        months = workers.map(lambda half: usual_month(half, options, scopes=scopes), halves)
+        clusters = workers.map(clusters_in, months) if structure else None
     first, second = (month.families.of_pair for month in months)
     rows = [_compared("families", first, second, busiest(counts.of_pair))]
-    if not structure:
+    if not clusters:
         return RECURRENCE.from_rows([*rows, _unmeasured("clusters", "The structure does not depend on the trips.")])
-    clusters = [
-        _pair_day_labels(month.activity.everything, structure(month), configuration, engine) for month in months
-    ]
     in_both = np.flatnonzero((clusters[0] >= -1) & (clusters[1] >= -1))
     rows.append(_compared("clusters", clusters[0], clusters[1], in_both[busiest(counts.of_pair_day[in_both])]))
     return RECURRENCE.from_rows(rows)

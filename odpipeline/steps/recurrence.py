@@ -1,11 +1,14 @@
 """The step that says how far the month's families and clusters can be trusted."""
 
+from functools import partial
+
 import polars as pl
 
 from odpipeline.engine.context import StepContext
 from odpipeline.engine.step import Step
 from odpipeline.enrichment.population import Configuration
 from odpipeline.enrichment.variable import Variable
+from odpipeline.mobility.cells import Cells
 from odpipeline.settings.model import Settings
 from odpipeline.steps.shared import stored_counts
 from odpipeline.steps.shared.stored_variables import read_cells
@@ -31,8 +34,8 @@ def _recurrence(context: StepContext) -> None:
     from odpipeline.patterns.recurrence import Structure, recurrence, usual_days_of
     from odpipeline.patterns.usual import UsualMonth
 
-    def own_days(half: UsualMonth) -> Variable:
-        return day_structure(read_cells(context), half.activity.everything.trips.data)
+    def own_days(cells: Cells, half: UsualMonth) -> Variable:
+        return day_structure(cells, half.activity.everything.trips.data)
 
     settings, (counts, _) = context.settings, stored_counts.read_counts(context)
     tried = context.upstream["hdbscan_mask"].read(DISCOVERY_COMPARISON)
@@ -41,7 +44,7 @@ def _recurrence(context: StepContext) -> None:
     if settings.tensor.structure == "usual_day":
         structure = usual_days_of
     elif not isinstance(settings.tensor.structure, list):
-        structure = own_days
+        structure = partial(own_days, read_cells(context))
     families = context.upstream["usual_days"].facts["families"]
     rows = recurrence(counts, settings.usual_days, families, configuration, structure, settings.engine)
     context.write(RECURRENCE, rows)

@@ -16,7 +16,7 @@ def chain_steps(settings: Settings) -> list[str]:
 
 
 def read_chain(context: StepContext) -> Chain:
-    fitted = {}
+    fitted, k = {}, context.upstream["hdbscan_mask"].facts["k"]
     for name in chain_of(context.settings):
         result = context.upstream[epoch_name(name)]
         if result.facts["outcome"] == "skipped":
@@ -25,7 +25,6 @@ def read_chain(context: StepContext) -> Chain:
         sizes = result.facts["leaf_nodes"], result.facts["subclusters"]
         tree = epochs.Tree(None if member.has_nulls() else member.to_numpy(), nearest.to_numpy(), *sizes)
         variable = retained_structure(context) if name == rule.BASELINE else read_variable(result)
-        fitted[name] = Fitted(variable, read_epoch(result), tree)
-    return Chain(
-        fitted, context.upstream["hdbscan_mask"].facts["k"], context.settings.characterisation, context.settings.engine
-    )
+        decision, labels = read_epoch(result)
+        fitted[name] = Fitted(variable, epochs.Epoch(decision, epochs.narrowed(labels, k)), tree)
+    return Chain(fitted, k, context.settings.characterisation, context.settings.engine)
