@@ -38,12 +38,15 @@ class _Output:
         self._validated: dict[Table, Counter[str]] = {}
         self._writer = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
+        self._sealer = ThreadPoolExecutor(1)
+        self._sealing: list[Future[None]] = []
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         self._writer.shutdown()
+        self._sealer.shutdown()
         if failure:
             shutil.rmtree(self._folder)
 
@@ -56,8 +59,7 @@ class _Output:
     def _validate_and_write(self, table: Table, rows: pl.DataFrame, path: Path) -> None:
         rows = validated(table, rows, self._validated.setdefault(table, Counter()))
         write_parquet(rows, path, quickly=table.device_level)
-        durable.flush(path)
-        durable.known_digest(path)
+        self._sealing.append(self._sealer.submit(_seal, path))
 
     def copy(self, result: Result, file: StoredFile) -> None:
         """Takes a stored file into this result as it is."""
@@ -101,6 +103,8 @@ class _Output:
             if table.name not in written:
                 self.write(table, table.from_rows([]))
         self._finish_writing()
+        for sealing in self._sealing:
+            sealing.result()
         files = self._stored_files()
         timings = [table.name for table in self._maker.tables if table.measured]
         digests = {file.name: file.digest for file in files if file.table not in timings}
@@ -134,6 +138,12 @@ class _Output:
         for folder in (self._folder, self._folder.parent):
             durable.flush(folder)
         return files
+
+
+def _seal(path: Path) -> None:
+    """Waits for the disk and takes the digest while the next part is written."""
+    durable.flush(path)
+    durable.known_digest(path)
 
 
 def _found(tally: Counter[str]) -> CheckResult:
