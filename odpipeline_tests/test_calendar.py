@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from odpipeline import PipelineError
-from odpipeline.spacetime.calendar import calendar_days, place_of
+from odpipeline.spacetime.calendar import calendar_days, region_of
 
 
 @pytest.mark.parametrize(
@@ -19,10 +19,10 @@ from odpipeline.spacetime.calendar import calendar_days, place_of
     ],
 )
 def test_kinds_of_day(place, day, kind, is_holiday):
-    row = calendar_days([day], place_of(*place)).row(0, named=True)
+    row = calendar_days([day], region_of(*place)).row(0, named=True)
     assert (row["kind"], row["holiday"] is not None) == (kind, is_holiday)
 
 
 def test_an_unknown_place_is_refused():
     with pytest.raises(PipelineError, match="does not know that place"):
-        calendar_days([date(2025, 1, 1)], place_of("Europe/London", None, "Narnia"))
+        calendar_days([date(2025, 1, 1)], region_of("Europe/London", None, "Narnia"))

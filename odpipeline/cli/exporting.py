@@ -9,6 +9,7 @@ import typer
 
 from odpipeline.cli.console import err, out, printable
 from odpipeline.feedback.errors import PipelineError
+from odpipeline.feedback.wording import some_of
 
 if TYPE_CHECKING:
     from odpipeline.engine.result import Result
@@ -165,5 +166,5 @@ def _print_summary(selection: Selection, withheld: dict[str, Any], folder: Path)
     if purged := selection.purged:
         err.print(f"Purged: {', '.join(purged)}. Flows whose devices can no longer be counted are withheld.")
     if outside := selection.sensors_outside:
-        some = ", ".join(outside[:10]) + (", ..." if len(outside) > 10 else "")
+        some = some_of(outside)
         err.print(printable(f"Warning: trips to or from these sensors are left out, as they are in no zone: {some}"))

@@ -27,7 +27,7 @@ from odpipeline.sources.proposing.columns import Proposal
 from odpipeline.sources.proposing.places import propose_places
 from odpipeline.sources.proposing.siblings import propose_for_files_like
 from odpipeline.sources.raw_index import RawIndex
-from odpipeline.spacetime.calendar import place_of
+from odpipeline.spacetime.calendar import region_of
 from odpipeline.spacetime.clocks import INSTANT, local_time
 from odpipeline.warehouse.parquet import scan_parquet
 
@@ -117,7 +117,7 @@ def _subdivision(
     zone: str | None, stated: str | None, ask: Callable[[str], str] | None
 ) -> tuple[str | None, dict[str, str]]:
     """The region whose holidays apply, or a doubt if the country has regions and none was given."""
-    country = place_of(zone).country if zone else None
+    country = region_of(zone).country if zone else None
     if country is None:
         return stated, {}
     calendar = holidays.country_holidays(country)

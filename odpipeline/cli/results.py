@@ -32,7 +32,7 @@ def print_month(workspace: Workspace, month: Month) -> None:
                 out.print(printable(f"{epoch['candidate']} was skipped. {epoch['reason']}"))
         out.print()
     for manifest in published.values():
-        if delivered := [workspace.data / file.name for file in manifest.files if file.table is None]:
+        if delivered := [workspace.data / file.name for file in manifest.deliverables]:
             out.print(f"{manifest.step.capitalize()}: {delivered[0] if len(delivered) == 1 else delivered[0].parent}")
     out.print(f"Catalogue: {workspace.catalogue}")
 

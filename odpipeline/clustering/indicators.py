@@ -100,11 +100,11 @@ def nmi(a: ArrayLike, b: ArrayLike) -> float:
     return max(2 * (total - joint) / total, 0.0) if total else 1.0
 
 
-def ari(a: ArrayLike, b: ArrayLike) -> float:
-    """The adjusted Rand index (Hubert and Arabie, 1985)."""
+def ari(a: ArrayLike, b: ArrayLike, *, if_trivial: float = 1.0) -> float:
+    """The adjusted Rand index (Hubert and Arabie, 1985). It is undefined if both keep all rows together, or apart."""
     sizes = _contingency(a, b)
     rows = int(sizes[0].sum())
     first, second, joint = (_squares(part) - rows for part in sizes)
     pairs = rows * (rows - 1)
     room = pairs * (first + second) - 2 * first * second
-    return 2 * (pairs * joint - first * second) / room if room else 1.0
+    return 2 * (pairs * joint - first * second) / room if room else if_trivial

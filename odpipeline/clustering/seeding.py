@@ -71,12 +71,13 @@ def _appraise(
 ) -> tuple[float, int]:
     """The potential that a candidate would remove, and how many points it would take, listed in `taken[out]`."""
     remembered, gain, count, seen = state.remembered[candidate], 0.0, 0, 0
-    level = begin(tree, search, x, candidate)[1] if remembered[0] < 0 else as_int64(0)
-    first = wanted = 0
+    if remembered[0] < 0:
+        begin(tree, search, x, candidate)
+    level, first, wanted = as_int64(0), 0, 0
     while state.closest[candidate] > 0:
         if remembered[0] < 0:
             if not wanted:
-                first, wanted, level = next_points(tree, search, level, np.float32(NO_LIMIT))
+                first, wanted, level = next_points(tree, search, level)
             slot, wanted = first + first_bit(wanted) if wanted else -1, wanted & (wanted - 1)
         else:
             seen += 1

@@ -132,7 +132,7 @@ class MonthMetadata:
 
     def _links(self, manifest: Manifest) -> dict[str, Any]:
         """To the file that a step delivers, or to its folder if it delivers several."""
-        names = [PurePosixPath(file.name) for file in manifest.files if file.table is None]
+        names = [PurePosixPath(file.name) for file in manifest.deliverables]
         if not names:
             return {}
         root = self._workspace.delivered(self._month).relative_to(self._workspace.data)

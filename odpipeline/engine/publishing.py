@@ -22,6 +22,8 @@ from odpipeline.warehouse.store import MonthStore
 from odpipeline.warehouse.table import Table
 from odpipeline.warehouse.tables.every import STORED_TABLES, VIEWS
 
+_RELEASE = version("odpipeline")
+
 
 def publish(workspace: Workspace, month: Month, *, finished: bool = True, force: bool = False) -> None:
     """Shows the month's latest results. A run that has not `finished` does so only if it got further than the last."""
@@ -156,21 +158,17 @@ def catalogue_stamp(store: MonthStore, manifests: Mapping[str, Manifest]) -> str
     return fingerprint([_RELEASE, layout, str(store.folder), files, history])
 
 
-_RELEASE = version("odpipeline")
-
-
 def _stamps(shown: Published) -> dict[str, str]:
     return {store.month: catalogue_stamp(store, manifests) for store, manifests in shown.items()}
 
 
 def _build_catalogue(workspace: Workspace, path: Path, published: Published, products: Mapping[str, Manifest]) -> None:
-    contents: dict[Table, catalogue.Parts | pl.DataFrame] = {}
     parts: dict[str, catalogue.Parts] = {table.name: [] for table in STORED_TABLES}
     for store, manifests in published.items():
         for manifest in manifests.values():
             for file in (file for file in manifest.files if file.table in parts):
                 parts[str(file.table)].append(catalogue.Part(store.month, store.path(manifest, file), file.rows))
-    contents |= {table: parts[table.name] for table in STORED_TABLES}
+    contents: dict[Table, catalogue.Parts | pl.DataFrame] = {table: parts[table.name] for table in STORED_TABLES}
     for name, product in workspace.products.items():
         for table in product.tables:
             stored = workspace.product_store.scan(products[name], table) if name in products else None

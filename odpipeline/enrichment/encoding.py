@@ -142,7 +142,7 @@ def encode_cells(name: str, values: Values, encoding: str, max_missing_share: fl
     return encode(name, kept, units, "cell", encoding, max_missing_share)
 
 
-def distinct_rows(rows: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:
+def without_repeats(rows: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:
     """The distinct rows in order of appearance, and each row's position among them."""
     first, positions = _first_of_each(_columns(rows))
     return rows[first], positions

@@ -19,7 +19,7 @@ def days_of(sensor_days: pl.DataFrame) -> pl.DataFrame:
     return days.select("day", pace=pace, has_data=pace > _TRICKLE)
 
 
-class Activity:
+class SensorActivity:
     def __init__(self, month: Month, sensors: pl.Series) -> None:
         self._sensors = sensors
         self._start_us = int(month.start.timestamp()) * 1_000_000

@@ -10,7 +10,8 @@ from odpipeline.enrichment.encoding import encode_cells
 from odpipeline.enrichment.variable import Absent, Variable
 from odpipeline.mobility.cells import Cells
 from odpipeline.mobility.user_variables import user_variable
-from odpipeline.spacetime.calendar import calendar_days, place_of
+from odpipeline.spacetime.calendar import calendar_days
+from odpipeline.spacetime.day_periods import day_periods
 from odpipeline.spacetime.geography import distance_m
 
 _NO_COORDINATES = "The sensors have no coordinates. Add a [sensors] table, or map the trips' origin_lat and the like."
@@ -49,31 +50,25 @@ def cyclic_hour(cells: Cells) -> Variable | Absent:
     return cells.variable("cyclic_hour", values, slots, "the sine and cosine of the local hour on a 24-hour circle")
 
 
-def day_period_of(hours: pl.Expr, starts: list[int]) -> pl.Expr:
-    """The period that each local hour is in, named like 06-12. The last period runs past midnight."""
-    names = [f"{start:02}-{end:02}" for start, end in zip(starts, [*starts[1:], starts[0]], strict=True)]
-    periods_begun = pl.sum_horizontal(hours >= start for start in starts)
-    return periods_begun.replace_strict(dict(enumerate([names[-1], *names])), return_dtype=pl.String)
-
-
 def day_period(cells: Cells) -> Variable | Absent:
-    slots = cells.clock_slots
-    values = slots.keys.select(day_period=day_period_of(pl.col("hour"), cells.settings.enrichment.day_period_starts))
+    slots, periods = cells.clock_slots, day_periods(cells.settings.enrichment.day_period_starts)
+    of_hour = {hour: name for name, hours in periods.items() for hour in hours}
+    values = slots.keys.select(day_period=pl.col("hour").cast(pl.Int64).replace_strict(of_hour))
     return cells.variable("day_period", values, slots, "the local period of the day")
 
 
 def day_type(cells: Cells) -> Variable | Absent:
-    place = place_of(cells.month.zone, cells.settings.calendar.country, cells.settings.calendar.subdivision)
-    if not place.country:
+    region = cells.settings.region
+    if not region.country:
         return Absent("day_type", f"The time zone {cells.month.zone} names no country. Set country under [calendar].")
-    kinds = calendar_days(cells.days.keys["day"], place).select(
+    kinds = calendar_days(cells.days.keys["day"], region).select(
         day_type=pl.when(kind="working")
         .then(pl.lit("weekday"))
         .when(pl.col("holiday").is_null())
         .then(pl.lit("weekend"))
         .otherwise(pl.lit("holiday"))
     )
-    return cells.variable("day_type", kinds, cells.days, f"weekday, weekend or public holiday in {place}")
+    return cells.variable("day_type", kinds, cells.days, f"weekday, weekend or public holiday in {region}")
 
 
 def straight_distance(cells: Cells) -> Variable | Absent:

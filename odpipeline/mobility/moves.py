@@ -16,7 +16,7 @@ from odpipeline.mobility.coded import ids_of
 from odpipeline.mobility.judged import Judged, lost_pairs
 from odpipeline.settings.movement import Transitions
 from odpipeline.spacetime.clocks import INSTANT
-from odpipeline.spacetime.geography import EARTH_RADIUS_M, distance_m
+from odpipeline.spacetime.geography import distance_m, in_space
 
 _RANGES_BETWEEN_NEIGHBOURS = 4
 _HOUR_US = 3.6e9
@@ -132,9 +132,7 @@ class MoveRules:
         return too_fast
 
     def _of_fixed_devices(self, moves: Moves) -> np.ndarray:
-        lat, lon = np.radians(self._degrees)
-        points_m = EARTH_RADIUS_M * np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
-        arrays = moves.device, moves.origin, moves.destination, moves.departed, moves.arrived, points_m
+        arrays = moves.device, moves.origin, moves.destination, moves.departed, moves.arrived, in_space(*self._degrees)
         neighbours_m = float(_RANGES_BETWEEN_NEIGHBOURS * self.rules.sensor_range_m)
         hours = self.rules.fixed_after_hours
         for_hours = sightings.of_fixed_devices(*arrays, neighbours_m, _HOUR_US / 12, hours * _HOUR_US)

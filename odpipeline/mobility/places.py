@@ -10,11 +10,11 @@ import polars as pl
 from odpipeline.mobility.staged import StagedRows
 from odpipeline.mobility.zones import Zones
 from odpipeline.sources.sensors import on_earth, refuse_too_many_sensors, resolved, sensor_codes
+from odpipeline.warehouse.tables.mobility import ENDS
 
 # Codes of rows that have no place. Where both ends of a trip lack one, the lower code is the reason.
 UNKNOWN, OUTSIDE, NO_STATION = -1, -2, -3
 _REASONS = {UNKNOWN: "unknown_sensor", OUTSIDE: "outside_zones", NO_STATION: "no_station"}
-_ENDS = ("origin", "destination")
 
 
 @dataclass
@@ -49,19 +49,19 @@ class Places:
 
     def columns_needed(self, staged: StagedRows) -> list[str]:
         """The staged columns that `pairs` reads."""
-        names = [f"{end}_name" for end in _ENDS if self._ambiguous.height]
-        axes = [f"{end}_{axis}" for end in _ENDS if self.zones and staged.has(f"{end}_lat") for axis in ("lat", "lon")]
-        return [*_ENDS, *names, *axes]
+        names = [f"{end}_name" for end in ENDS if self._ambiguous.height]
+        axes = [f"{end}_{axis}" for end in ENDS if self.zones and staged.has(f"{end}_lat") for axis in ("lat", "lon")]
+        return [*ENDS, *names, *axes]
 
     def pairs(self, rows: pl.DataFrame, tally: Tally) -> pl.DataFrame:
         """The rows with a place at both ends, with those as a `pair`: origin * sensors + destination."""
-        codes = [self._of_end(rows, end) for end in _ENDS]
+        codes = [self._of_end(rows, end) for end in ENDS]
         worst = np.minimum(*codes)
         paired = rows.drop("^(origin|destination).*$").with_columns(pair=codes[0] * len(self.sensors) + codes[1])
         if worst.min(initial=0) >= 0:
             return paired
         tally.add_unplaced(worst)
-        for end, own in zip(_ENDS, codes, strict=True):
+        for end, own in zip(ENDS, codes, strict=True):
             tally.add_unknown(rows[end].filter((worst == UNKNOWN) & (own == UNKNOWN)))
         return paired.filter(worst >= 0)
 

@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 
 from odpipeline.mobility.road_network import Network, edges
 from odpipeline.mobility.shortest_paths import as_matrix
-from odpipeline.spacetime.geography import EARTH_RADIUS_M
+from odpipeline.spacetime.geography import in_space
 
 _SAMPLE_SPACING_M = 100.0
 _SHORTEST_ISLAND_M = 2_000.0
@@ -27,7 +27,7 @@ class Snapped(NamedTuple):
 
 
 def snap(network: Network, lat: np.ndarray, lon: np.ndarray, max_snap_m: float) -> Snapped:
-    nodes_xyz, sensors_xyz = _in_space(network.lat, network.lon), _in_space(lat, lon)
+    nodes_xyz, sensors_xyz = in_space(network.lat, network.lon), in_space(lat, lon)
     waiting = np.arange(len(lat))
     found = []
     for segments in _main_network_then_islands(network):
@@ -35,12 +35,6 @@ def snap(network: Network, lat: np.ndarray, lon: np.ndarray, max_snap_m: float) 
         found.append(nearest)
         waiting = np.setdiff1d(waiting, nearest["row"])
     return _insert_nodes(network, pl.concat(found).sort("row"))
-
-
-def _in_space(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
-    """Metres from the Earth's centre, which needs no map projection and has no seam at the date line."""
-    phi, lam = np.radians(lat), np.radians(lon)
-    return EARTH_RADIUS_M * np.column_stack([np.cos(phi) * np.cos(lam), np.cos(phi) * np.sin(lam), np.sin(phi)])
 
 
 def _main_network_then_islands(network: Network) -> tuple[pl.DataFrame, pl.DataFrame]:

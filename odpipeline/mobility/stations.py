@@ -15,8 +15,7 @@ from odpipeline.mobility.staged import StagedRows
 from odpipeline.sources.sensors import on_earth, plain_id, refuse_too_many_sensors
 from odpipeline.spacetime.clocks import INSTANT
 from odpipeline.spacetime.geography import distance_m
-
-_ENDS = ("origin", "destination")
+from odpipeline.warehouse.tables.mobility import ENDS
 
 
 @dataclass(frozen=True)
@@ -36,8 +35,8 @@ class Listing:
 
 def listings_in(staged: StagedRows, where: str) -> pl.DataFrame:
     """The listings in order of first use, with their rows. Each lies at the median of its usable coordinates."""
-    ends = ["sensor"] if staged.has("sensor") else _ENDS
-    columns = [name for end in _ENDS for name in (f"{end}_name", f"{end}_lat", f"{end}_lon") if staged.has(name)]
+    ends = ["sensor"] if staged.has("sensor") else ENDS
+    columns = [name for end in ENDS for name in (f"{end}_name", f"{end}_lat", f"{end}_lon") if staged.has(name)]
 
     def summarise(rows: pl.DataFrame) -> pl.DataFrame:
         found = pl.concat(_listed(rows, end) for end in ends)

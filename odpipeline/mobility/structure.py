@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from odpipeline.clustering.sorting import run_starts
-from odpipeline.enrichment.encoding import distinct_rows
+from odpipeline.enrichment.encoding import without_repeats
 from odpipeline.enrichment.variable import Absent, Variable
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.mobility.cells import Cells
@@ -65,7 +65,7 @@ def users_structure(names: list[str], cells: Cells, root: Path) -> Variable:
         columns |= dict(zip(own, variable.values().T, strict=True))
         indicators |= {column for column, feature in own.items() if feature in variable.indicators}
         filled = max(filled, variable.filled)
-    distinct, units = distinct_rows(pl.DataFrame(columns))
+    distinct, units = without_repeats(pl.DataFrame(columns))
     table, encoding = distinct.to_numpy(order="c"), f"the variables {', '.join(names)}"
     return Variable(
         STRUCTURE,

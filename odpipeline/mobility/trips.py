@@ -7,8 +7,7 @@ import polars as pl
 
 from odpipeline.mobility.judged import Judged, lost_pairs
 from odpipeline.settings.movement import Transitions
-
-_ENDS = ("origin", "destination")
+from odpipeline.warehouse.tables.mobility import ENDS
 
 
 def has_direction(rules: Transitions) -> pl.Expr:
@@ -23,7 +22,7 @@ def trip_transitions(trips: pl.DataFrame, rules: Transitions, max_minutes: float
     too_long = (seconds > max_minutes * 60).to_numpy() & ~round_trip
     dropped = Counter(no_direction=int(np.count_nonzero(round_trip | backwards)), too_long=int(too_long.sum()))
     lost = {
-        cause: lost_pairs(*(trips[end].to_physical().to_numpy()[rows] for end in _ENDS))
+        cause: lost_pairs(*(trips[end].to_physical().to_numpy()[rows] for end in ENDS))
         for cause, rows in (("backwards", backwards), ("too_long", too_long))
     }
     kept = trips.with_columns(duration_s=pl.when(seconds > 0).then(seconds)).filter(

@@ -12,8 +12,7 @@ from odpipeline.mobility.cells import Cells, Units
 from odpipeline.settings.inputs import KEY_FIELDS, VariableFile
 from odpipeline.sources.keyed_tables import read_variable
 from odpipeline.spacetime.clocks import local_times
-
-_PAIR = ["origin", "destination"]
+from odpipeline.warehouse.tables.mobility import ENDS
 
 
 def user_variable(name: str, root: Path, cells: Cells) -> Variable | Absent:
@@ -30,18 +29,18 @@ def user_variable(name: str, root: Path, cells: Cells) -> Variable | Absent:
             within = _events_within(units.keys, table, file, cells)
             values = pl.DataFrame([within[column].fill_null(values[column]) for column in file.values])
     else:
-        units = cells.pairs if file.key == "pair" else cells.at_ends(*(_PAIR if file.key == "sensor" else [file.key]))
-        ours = _PAIR if file.key == "pair" else ["sensor"]
+        units = cells.pairs if file.key == "pair" else cells.at_ends(*(ENDS if file.key == "sensor" else [file.key]))
+        ours = ENDS if file.key == "pair" else ["sensor"]
         values = units.keys.select(ours).join(
             table, left_on=ours, right_on=KEY_FIELDS[file.key], how="left", maintain_order="left"
         )
     values = _with_default(values.select(pl.selectors.by_name(file.values)), file)
-    prefix = f"{file.key}_" if file.key in _PAIR else ""
+    prefix = f"{file.key}_" if file.key in ENDS else ""
     return cells.variable(name, values.rename(lambda column: prefix + column), units, encoding)
 
 
 def _each_cell(cells: Cells) -> Units:
-    return Units(cells.rows.select(*_PAIR, time="slot_start"), np.arange(cells.rows.height), "cell")
+    return Units(cells.rows.select(*ENDS, time="slot_start"), np.arange(cells.rows.height), "cell")
 
 
 def _tolerance(table: pl.DataFrame, file: VariableFile, cells: Cells) -> timedelta:
@@ -56,7 +55,7 @@ def _tolerance(table: pl.DataFrame, file: VariableFile, cells: Cells) -> timedel
 
 def _as_of(keys: pl.DataFrame, table: pl.DataFrame, file: VariableFile, tolerance: timedelta) -> pl.DataFrame:
     """Each column takes its own latest value, since instruments report at different intervals."""
-    by = _PAIR if file.key == "cell" else None
+    by = ENDS if file.key == "cell" else None
     values = keys.with_row_index("_row").sort("time")
     for name in file.values:
         known = table.select(pl.selectors.by_name(*KEY_FIELDS[file.key], name)).drop_nulls().sort("time")
@@ -69,7 +68,7 @@ def _events_within(keys: pl.DataFrame, table: pl.DataFrame, file: VariableFile, 
 
     In a table of dates without times of day, an event counts in every slot of its day.
     """
-    zone, ends = cells.month.zone, _PAIR if file.key == "cell" else []
+    zone, ends = cells.month.zone, ENDS if file.key == "cell" else []
     if (local_times(table["time"], zone).dt.time() == time()).all():
         table, keys = (rows.with_columns(time=local_times(rows["time"], zone).dt.date()) for rows in (table, keys))
     else:

@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 
 from odpipeline.mobility.polygons import PolygonIndex, index_polygons
 from odpipeline.sources.sensors import refuse_too_many_sensors
+from odpipeline.spacetime.geography import METRES_PER_DEGREE
 
 _MOST_CORNERS_DRAWN = 100_000
-_METRES_PER_DEGREE = 111_195
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Zones:
 
 def grid_step(resolution: int) -> float:
     """Degrees. A point rounded to this lies in its own H3 cell or in a neighbour."""
-    return h3.average_hexagon_edge_length(resolution, "m") / _METRES_PER_DEGREE / 2
+    return h3.average_hexagon_edge_length(resolution, "m") / METRES_PER_DEGREE / 2
 
 
 def h3_zones(points: Iterable[tuple[float, float]], resolution: int) -> Zones:

@@ -26,10 +26,10 @@ from odpipeline.patterns.usual import UsualMonth, usual_month
 from odpipeline.settings.inputs import Section, Zone
 from odpipeline.settings.method import Discovery
 from odpipeline.settings.patterns import Calendar, UsualDays
-from odpipeline.spacetime.calendar import DAY_KINDS, calendar_days, place_of
+from odpipeline.spacetime.calendar import DAY_KINDS, calendar_days, region_of
 from odpipeline.spacetime.clocks import local_times
+from odpipeline.warehouse.tables.mobility import ENDS
 
-_ENDS = ["origin", "destination"]
 _MOST_DAYS = 1_100
 _PAIR_TERMS: dict[tuple[str, ...], comparisons.PairTerms] = {
     ("origin", "destination"): "both ends",
@@ -61,14 +61,14 @@ class Patterns:
     def profiles(self) -> pl.DataFrame:
         """Each pair's expected `trips` in each `hour` of each `kind` of day."""
         hours = pl.DataFrame({"kind": np.repeat(DAY_KINDS, HOURS), "hour": np.tile(np.arange(HOURS), len(DAY_KINDS))})
-        rows = self.pair_families.select(_ENDS).join(hours, how="cross", maintain_order="left_right")
+        rows = self.pair_families.select(ENDS).join(hours, how="cross", maintain_order="left_right")
         return rows.with_columns(trips=pair_profiles(self._month.activity, self._month.families).ravel())
 
     def structure(self) -> pl.DataFrame:
         """One row per non-empty `origin`, `destination`, `day` and `hour`, with the 15 features that `enrich` takes."""
         counts, features = self._month.activity.everything, usual_days_of(self._month)
         day, hour = np.divmod(counts.trips.indices, HOURS)
-        pairs = self.pair_families.select(_ENDS)[counts.over_pair_days(counts.pair_days[0])]
+        pairs = self.pair_families.select(ENDS)[counts.over_pair_days(counts.pair_days[0])]
         cells = pairs.with_columns(day=counts.calendar["day"].gather(day), hour=hour, trips=counts.trips.data)
         return cells.hstack(pl.DataFrame(features.values(), features.features, orient="row"))
 
@@ -130,7 +130,7 @@ def _read(
     rows = rows.rename(
         {old: new for old, new in (("slot_start", "time"), ("trips", "count")) if old in rows and new not in rows}
     )
-    if missing := [name for name in (*_ENDS, "time") if name not in rows]:
+    if missing := [name for name in (*ENDS, "time") if name not in rows]:
         raise PipelineError(f"The counts have no column {missing[0]}. They need origin, destination, time and count.")
     zone = timezone or getattr(rows["time"].dtype, "time_zone", None) or "UTC"
     calendar = {"country": country, "subdivision": subdivision}
@@ -139,7 +139,7 @@ def _read(
     except ValidationError as error:
         raise PipelineError("; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())) from None
     trips = pl.col("count").cast(pl.Float64, strict=False) if "count" in rows else pl.lit(1.0)
-    rows = rows.select(pl.col(_ENDS).cast(pl.String), time=_local("counts", rows["time"], zone), count=trips)
+    rows = rows.select(pl.col(ENDS).cast(pl.String), time=_local("counts", rows["time"], zone), count=trips)
     usable = rows.drop_nulls().filter(pl.col("count").is_finite(), pl.col("count") >= 0)
     if usable.height < rows.height:
         raise PipelineError(f"{rows.height - usable.height:,} rows of the counts have an empty or impossible value.")
@@ -148,16 +148,16 @@ def _read(
     days = pl.date_range(*rows.select(first=pl.min("time"), last=pl.max("time")).cast(pl.Date).row(0), eager=True)
     if len(days) > _MOST_DAYS:
         raise PipelineError(f"The counts run from {days[0]} to {days[-1]}, and the limit is {_MOST_DAYS:,} days.")
-    sensors = pl.concat([rows[end].unique() for end in _ENDS]).unique().sort()
+    sensors = pl.concat([rows[end].unique() for end in ENDS]).unique().sort()
     cells = (
-        rows.with_columns(pl.col(_ENDS).cast(pl.Enum(sensors)).to_physical(), time=hours_since(days[0], rows["time"]))
-        .group_by(*_ENDS, "time")
+        rows.with_columns(pl.col(ENDS).cast(pl.Enum(sensors)).to_physical(), time=hours_since(days[0], rows["time"]))
+        .group_by(*ENDS, "time")
         .sum()
-        .sort(*_ENDS, "time")
+        .sort(*ENDS, "time")
     )
     origin, destination, hour, count = (column.to_numpy() for column in cells)
-    place = place_of(zone, country, subdivision)
-    return Counts.of_cells(sensors, origin, destination, hour, count, calendar_days(days, place), zone), options
+    region = region_of(zone, country, subdivision)
+    return Counts.of_cells(sensors, origin, destination, hour, count, calendar_days(days, region), zone), options
 
 
 def _frame(name: str, rows: Any) -> pl.DataFrame:
@@ -173,7 +173,7 @@ def _local(name: str, times: pl.Series, zone: str) -> pl.Series:
 
 
 def _effect(name: str, given: pl.DataFrame, activity: Activity, zone: str) -> Effects:
-    counts, keys = activity.counts, tuple(key for key in (*_ENDS, "time") if key in given)
+    counts, keys = activity.counts, tuple(key for key in (*ENDS, "time") if key in given)
     if (keys != ("time",) and keys not in _PAIR_TERMS) or given.width == len(keys):
         raise PipelineError(f"The variable {name} needs values, and either time or origin, destination or both.")
     if given.select(keys).is_duplicated().any():
@@ -188,9 +188,9 @@ def _effect(name: str, given: pl.DataFrame, activity: Activity, zone: str) -> Ef
         values = starts.join_asof(given, on="time", tolerance=lasts).drop("time")
     else:
         comparison = comparisons.of_pairs(activity, _PAIR_TERMS[keys])
-        pairs = pl.DataFrame(dict(zip(_ENDS, map(counts.sensors.gather, comparison.sample.units), strict=True)))
+        pairs = pl.DataFrame(dict(zip(ENDS, map(counts.sensors.gather, comparison.sample.units), strict=True)))
         given = given.with_columns(pl.col(keys).cast(pl.String))
-        values = pairs.join(given, on=keys, how="left", maintain_order="left").drop(_ENDS)
+        values = pairs.join(given, on=keys, how="left", maintain_order="left").drop(ENDS)
     if values.is_empty():
         return no_effect(Absent(name, "There are no pairs to compare."))
     variable = encode(name, values, np.arange(values.height), "cell", "as given", max_missing_share=1)

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Self
 import polars as pl
 
 from odpipeline.reporting.results import Ground
+from odpipeline.spacetime.geography import METRES_PER_DEGREE
 
-_METRES_PER_DEGREE = 111_195
 _STEPS_ACROSS = 40_000
 # With these limits, outlines and roads together stay under 4 MB in the report.
 _MOST_POINTS = 400_000
@@ -29,7 +29,7 @@ class FlatGrid(NamedTuple):
 
     def position(self) -> tuple[pl.Expr, pl.Expr]:
         """`x` to the east and `y` to the south, from `lon` and `lat`. It holds across the antimeridian."""
-        steps = _METRES_PER_DEGREE / self.metres
+        steps = METRES_PER_DEGREE / self.metres
         east = ((pl.col("lon") - self.lon + 180) % 360 - 180) * steps * math.cos(math.radians(self.lat))
         south = (self.lat - pl.col("lat")) * steps
         return east.round().cast(pl.Int64).alias("x"), south.round().cast(pl.Int64).alias("y")

@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 
 from odpipeline.reporting.disclosure import rounded
-from odpipeline.reporting.travel import ENDS, Travel
+from odpipeline.reporting.travel import Travel
+from odpipeline.warehouse.tables.mobility import ENDS
 
 _BAND_HOURS = 3
 _LEADERS = 3

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import polars as pl
 
 from odpipeline.reporting.disclosure import rounded, totals
-from odpipeline.reporting.travel import ENDS
+from odpipeline.warehouse.tables.mobility import ENDS
 
 _TRIPS, _PREVIOUS = pl.col("trips"), pl.col("previous_trips")
 

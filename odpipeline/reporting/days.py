@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 
 from odpipeline.reporting.disclosure import ROUNDING, shown
-from odpipeline.reporting.travel import ENDS, Travel
+from odpipeline.reporting.travel import Travel
+from odpipeline.warehouse.tables.mobility import ENDS
 
 _DAY, _DAY_OF_ROW, _HOUR = pl.col("day"), pl.col("day_of_row"), pl.col("hour")
 # For each scope, the columns of a cell that must match those of a row. A sensor's trips start or end there.

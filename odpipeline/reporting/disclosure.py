@@ -5,7 +5,7 @@ Nothing is published that comes from too few devices. A pair's total is exact. E
 
 import polars as pl
 
-from odpipeline.reporting.travel import ENDS
+from odpipeline.warehouse.tables.mobility import ENDS
 
 ROUNDING = 5
 LEADERS = 10

@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from odpipeline.reporting.flows import ALL_DAY
-from odpipeline.reporting.travel import ENDS, place_numbers
+from odpipeline.reporting.travel import place_numbers
+from odpipeline.warehouse.tables.mobility import ENDS
 
 _BLOCK = 128
 # A spreadsheet may also start a cell after a semicolon, a tab or a line break.

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from odpipeline.reporting.disclosure import is_just_under, rank, rounded, with_doubt
-from odpipeline.reporting.travel import ENDS, Travel
+from odpipeline.reporting.travel import Travel
+from odpipeline.warehouse.tables.mobility import ENDS
 
 ALL_DAY = "all"
-WHOLE_DAY = (0, 24)
 _TRIPS, _ENOUGH, _PUBLISHED = pl.col("trips"), pl.col("enough"), pl.col("published")
 
 
@@ -30,23 +30,6 @@ class Flows(NamedTuple):
             part.filter("published").select(*ENDS, "period", "unrounded", trips="shown") for part in (pairs, periods)
         )
         return pl.concat(rows, how="vertical_relaxed").sort(*ENDS, "period")
-
-
-def hours_from(start: int, end: int) -> list[int]:
-    """The hours from one clock time up to another, past midnight if need be. Equal times are a day apart."""
-    return [(start + hour) % 24 for hour in range((end - start) % 24 or 24)]
-
-
-def day_periods(starts: Sequence[int], hours: tuple[int, int] = WHOLE_DAY) -> dict[str, list[int]]:
-    """The hours of each day period, named like 06-12, cut down to the chosen hours."""
-    chosen = hours_from(*hours)
-    cuts = sorted({*starts, *(hour % 24 for hour in hours if len(chosen) < 24)})
-    spans = zip(cuts, [*cuts[1:], cuts[0]], strict=True)
-    return {f"{start:02}-{end:02}": hours_from(start, end) for start, end in spans if start in chosen}
-
-
-def period_names(starts: Sequence[int]) -> list[str]:
-    return list(day_periods(starts))
 
 
 def month_flows(month: Travel, periods: Mapping[str, list[int]], known: pl.DataFrame | None = None) -> Flows:

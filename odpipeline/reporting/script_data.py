@@ -16,7 +16,8 @@ from odpipeline.reporting.phrases import amount, short_day
 from odpipeline.reporting.results import Results
 from odpipeline.reporting.sections.days import service_gaps, unusual_words
 from odpipeline.reporting.sections.method import MOST_CLUSTERS
-from odpipeline.reporting.travel import ENDS, place_numbers
+from odpipeline.reporting.travel import place_numbers
+from odpipeline.warehouse.tables.mobility import ENDS
 
 _MOST_PLACES = 10_000
 _FLOWS_OF_A_PERIOD = 10_000

@@ -5,8 +5,9 @@ import polars as pl
 
 from odpipeline.reporting.days import trips_per_day
 from odpipeline.reporting.disclosure import rank, rounded, totals
-from odpipeline.reporting.travel import ENDS, Travel
+from odpipeline.reporting.travel import Travel
 from odpipeline.spacetime.calendar import DAY_KINDS
+from odpipeline.warehouse.tables.mobility import ENDS
 
 _TRIPS = pl.col("trips")
 

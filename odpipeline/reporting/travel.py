@@ -16,8 +16,8 @@ from odpipeline.clustering.runtime import compiled, read_only
 from odpipeline.clustering.sorting import run_starts, sort_order
 from odpipeline.mobility.batches import in_parallel
 from odpipeline.spacetime.months import QUARTER_HOUR_US, Month
+from odpipeline.warehouse.tables.mobility import ENDS
 
-ENDS = ("origin", "destination")
 _ROWS_AT_ONCE = 4096
 
 

@@ -10,6 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from odpipeline.settings import inputs, method, movement, operation, patterns
 from odpipeline.settings.evidence import Evidence, Studies
+from odpipeline.spacetime.calendar import Region, region_of
 from odpipeline.spacetime.months import MONTH_PATTERN, Month
 
 
@@ -54,6 +55,11 @@ class Settings(inputs.Section):
     def minutes_past_month_end(self) -> float:
         """How far detections are kept past a month. Its floor lets max_minutes change without rereading them."""
         return max(self.max_minutes, 120)
+
+    @property
+    def region(self) -> Region:
+        """Whose weekends and holidays apply."""
+        return region_of(self.timezone, self.calendar.country, self.calendar.subdivision)
 
     def month(self, key: str) -> Month:
         return Month(key, self.timezone)

@@ -9,7 +9,7 @@ import polars as pl
 from odpipeline.simulation.city import build_city, route_table
 from odpipeline.simulation.movement import TIMEZONE
 from odpipeline.simulation.planted import EVENT_FACTOR, EVENT_HOURS, Planted, plant, weather_table
-from odpipeline.spacetime.calendar import calendar_days, place_of
+from odpipeline.spacetime.calendar import calendar_days, region_of
 
 DISTANCE_EFFECT = -0.3
 """The change in trips with each kilometre by route."""
@@ -56,7 +56,7 @@ def simulate_counts(
     volume *= (1 + DISTANCE_EFFECT) ** (pairs["distance_m"].to_numpy() / 1000) * of_city.lognormal(0, 0.6, pairs.height)
 
     days = pl.date_range(first, pl.lit(first).dt.month_end(), eager=True)
-    rest = (calendar_days(days, place_of(TIMEZONE))["kind"] == "rest").to_numpy().astype(int)
+    rest = (calendar_days(days, region_of(TIMEZONE))["kind"] == "rest").to_numpy().astype(int)
     planted = plant(len(days), sensors, of_month, day_noise)
     mean = profile[:, rest] * volume[:, None, None]
     mean *= trips / mean.sum() * planted.pace * of_month.gamma(150, 1 / 150, (pairs.height, len(days), 1))

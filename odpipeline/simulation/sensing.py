@@ -5,14 +5,14 @@ import polars as pl
 import pyarrow as pa
 
 from odpipeline.simulation.movement import MOST_STOPS
+from odpipeline.spacetime.clocks import INSTANT
 
-_INSTANT = pl.Datetime("us", "UTC")
 JOURNEY_SCHEMA = pl.Schema(
     {
         "origin": pl.String(),
         "destination": pl.String(),
-        "departed_at": _INSTANT,
-        "arrived_at": _INSTANT,
+        "departed_at": INSTANT,
+        "arrived_at": INSTANT,
         "missed_stops": pl.Int8(),
         "same_identifier": pl.Boolean(),
         "observable": pl.Boolean(),
@@ -88,4 +88,4 @@ def addresses(identifier: np.ndarray) -> pl.Series:
 
 
 def _instant(seconds: pl.Expr) -> pl.Expr:
-    return (seconds * 1_000_000).cast(_INSTANT)
+    return (seconds * 1_000_000).cast(INSTANT)

@@ -8,12 +8,12 @@ from odpipeline.sources import values
 from odpipeline.sources.matching import FAULT, LINE, Wanted
 from odpipeline.sources.reading import not_kept
 from odpipeline.sources.times import TimeReader
+from odpipeline.warehouse.tables.mobility import ENDS
 
 CLOCK_CHANGE = "_clock_change"
 NOT_KEPT = "_not_kept"
 
-_ENDS = ("origin", "destination")
-_STAND_INS = {"end": ["duration"]} | {end: [f"{end}_lat", f"{end}_lon"] for end in _ENDS}
+_STAND_INS = {"end": ["duration"]} | {end: [f"{end}_lat", f"{end}_lon"] for end in ENDS}
 _MAC_ADDRESS = r"^[0-9A-Fa-f]{2}([:-]?[0-9A-Fa-f]{2}){5}$"
 _LONGEST_DURATION_S = 1e9
 
@@ -82,7 +82,7 @@ def _detections(batch: pl.DataFrame, source: Source, times: TimeReader) -> _Type
 
 def _places(batch: pl.DataFrame) -> dict[str, pl.Series]:
     """A row may have no station. Names and coordinates are given only if the file has them."""
-    ends = {end: values.as_places(batch[end]) if end in batch else _nulls(batch, pl.Enum([])) for end in _ENDS}
+    ends = {end: values.as_places(batch[end]) if end in batch else _nulls(batch, pl.Enum([])) for end in ENDS}
     names = {name: values.as_places(batch[name]) for name in inputs.TRIP_NAMES if name in batch}
     axes = [name for name in inputs.TRIP_COORDINATES if name in batch]
     return ends | names | {name: values.as_numbers(batch[name], below_thousand=True) for name in axes}

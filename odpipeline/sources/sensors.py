@@ -12,7 +12,6 @@ import numpy as np
 import polars as pl
 
 from odpipeline.feedback.errors import PipelineError
-from odpipeline.feedback.progress import log
 from odpipeline.settings.inputs import SensorFile, Source
 from odpipeline.sources.matching import Wanted
 from odpipeline.sources.small_tables import SmallTable, read_small_table
@@ -47,8 +46,6 @@ class SensorTable(NamedTuple):
 def read_sensors(root: Path, file: SensorFile, zone: str) -> SensorTable:
     spellings = {"sensor": ["id"], "lat": ["latitude"], "lon": ["longitude", "lng"]}
     table = read_small_table(root, Wanted(file, ["sensor", "lat", "lon"], ["name"], spellings))
-    if table.not_kept:
-        log.info("%s: keep leaves out %d rows.", file.path, table.not_kept)
     ids = table.ids("sensor")
     refuse_too_many_sensors(ids.n_unique(), file.path)
     lat, lon = (table.numbers(name, below_thousand=True) for name in ("lat", "lon"))

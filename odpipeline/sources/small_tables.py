@@ -21,8 +21,6 @@ _FILE = "_file"
 class SmallTable:
     rows: pl.DataFrame
     wanted: Wanted
-    not_kept: int = 0
-    """How many rows `keep` left out."""
 
     def describe(self, row: int, cause: str) -> str:
         """`cause` may quote the row's fields, as in {sensor}."""
@@ -99,6 +97,6 @@ def read_small_table(root: Path, wanted: Wanted) -> SmallTable:
         raise PipelineError(f"{file.path}: keep leaves out every row. Check its values.")
     if left_out.any():
         log.info("%s: keep leaves out %s of its %s rows.", file.path, f"{left_out.sum():,}", f"{rows.height:,}")
-    table = SmallTable(rows.filter(~left_out), wanted, int(left_out.sum()))
+    table = SmallTable(rows.filter(~left_out), wanted)
     table.refuse(table.rows[FAULT].is_not_null(), f"{{{FAULT}}}")
     return table

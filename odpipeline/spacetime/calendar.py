@@ -1,4 +1,4 @@
-"""Working days and rest days. This is the only place that knows weekends and public holidays."""
+"""Working days and rest days. This is the only region that knows weekends and public holidays."""
 
 from collections.abc import Iterable
 from datetime import date
@@ -12,7 +12,7 @@ from odpipeline.spacetime.zone_cities import zone_city
 DAY_KINDS = ("working", "rest")
 
 
-class Place(NamedTuple):
+class Region(NamedTuple):
     """Whose calendar applies. Without a country, the weekend is Saturday and Sunday and there are no holidays."""
 
     country: str | None = None
@@ -22,23 +22,23 @@ class Place(NamedTuple):
         return "-".join(filter(None, self))
 
 
-def place_of(zone: str, country: str | None = None, subdivision: str | None = None) -> Place:
+def region_of(zone: str, country: str | None = None, subdivision: str | None = None) -> Region:
     """The country defaults to the time zone's, if its holidays are known."""
     import holidays
 
     if not country and (city := zone_city(zone)) and hasattr(holidays, city.country):
         country = city.country
-    return Place(country and country.upper(), subdivision)
+    return Region(country and country.upper(), subdivision)
 
 
-def calendar_days(days: Iterable[date], place: Place) -> pl.DataFrame:
+def calendar_days(days: Iterable[date], region: Region) -> pl.DataFrame:
     """For each day: `day`, `weekend`, `holiday` (its name, or null) and `kind` (working or rest)."""
     import holidays
 
     known = holidays.HolidayBase()
-    if place.country:
+    if region.country:
         try:
-            known = holidays.country_holidays(place.country, subdiv=place.subdivision, language="en_US")
+            known = holidays.country_holidays(region.country, subdiv=region.subdivision, language="en_US")
         except NotImplementedError as error:
             raise PipelineError(f"[calendar]: the holidays package does not know that place ({error}).") from None
     # Some countries work a Saturday to make up for a bridge day, and some list every Sunday as a holiday.

@@ -9,15 +9,14 @@ from odpipeline.engine.context import StepContext
 from odpipeline.engine.step import Step
 from odpipeline.reporting import clusters
 from odpipeline.reporting.flows import has_pair
-from odpipeline.reporting.travel import ENDS, Travel, place_ids
+from odpipeline.reporting.travel import Travel, place_ids
 from odpipeline.settings.model import Settings
 from odpipeline.spacetime.geography import distance_m
 from odpipeline.steps.decision_record import DECISIONS
 from odpipeline.steps.epochs import chain_of, epoch_name
-from odpipeline.steps.published_flows import RESULTS_GROUP
 from odpipeline.steps.shared.stored_travel import FLOWS, PROFILES, TRAVEL_STEPS, flows_in, read_travel
 from odpipeline.warehouse.tables.enrichment import DECISION_RECORD, EPOCH_LABELS
-from odpipeline.warehouse.tables.mobility import OD_TENSOR, ROUTES, SENSORS
+from odpipeline.warehouse.tables.mobility import ENDS, OD_TENSOR, ROUTES, SENSORS
 from odpipeline.warehouse.tables.patterns import PAIR_FAMILIES
 from odpipeline.warehouse.tables.profiles import CLUSTER_PROFILES, EXCLUSION_SHARES, fitted
 
@@ -28,7 +27,7 @@ def profiles_step(settings: Settings) -> Step:
     chain = [epoch_name(name) for name in chain_of(settings)]
     return Step(
         PROFILES,
-        RESULTS_GROUP,
+        "results",
         "The clusters of the last accepted epoch, and the share of the cells that HDBSCAN excluded.",
         _profiles,
         [CLUSTER_PROFILES, EXCLUSION_SHARES],

@@ -9,7 +9,7 @@ import polars as pl
 from odpipeline.engine.context import StepContext
 from odpipeline.engine.step import Check, Step
 from odpipeline.mobility import counts, detections, repeats
-from odpipeline.mobility.activity import Activity
+from odpipeline.mobility.activity import SensorActivity
 from odpipeline.mobility.batches import Bucketed, in_parallel
 from odpipeline.mobility.coded import as_enum, ends_of, ids_of
 from odpipeline.mobility.places import Places, Tally
@@ -56,7 +56,7 @@ def detections_step(settings: Settings) -> Step:
 
 def _detections(context: StepContext) -> None:
     month, places, sensors = context.month, stored_places(context), detectors(context)
-    staged, activity = accounting.staged_rows(context.workspace, month), Activity(month, places.sensors)
+    staged, activity = accounting.staged_rows(context.workspace, month), SensorActivity(month, places.sensors)
     place_codes = sensor_codes(sensors["place"], places.sensors).fill_null(0).to_numpy()
     if context.upstream["sensors"].facts.get("sensors_in_zones"):
         places = Places(
@@ -140,7 +140,7 @@ def _between_places(
 ) -> Iterator[pl.DataFrame]:
     """The distinct trips or counts that have both ends. Once all are written, it closes the month's accounts."""
     places = stored_places(context)
-    sensors, activity = as_enum(places.sensors), Activity(context.month, places.sensors)
+    sensors, activity = as_enum(places.sensors), SensorActivity(context.month, places.sensors)
 
     def place(rows: pl.DataFrame) -> tuple[Bucketed, Tally]:
         tally = Tally()

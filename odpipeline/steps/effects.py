@@ -43,7 +43,7 @@ def effects_step(settings: Settings) -> Step:
     keys = [*stored_counts.COUNTS_SETTINGS, "source.kind", "enrichment.candidates"]
     return Step(
         "effects",
-        stored_counts.PATTERNS_GROUP,
+        "patterns",
         EFFECTS.description,
         _effects,
         [EFFECTS, EFFECT_REPLICATES],
@@ -108,6 +108,5 @@ def _pool(context: ProductContext) -> None:
     months = {
         month: Effects(results["effects"].read(EFFECTS), results["effects"].read(EFFECT_REPLICATES))
         for month, results in context.months.items()
-        if "effects" in results
     }
     context.write(POOLED_EFFECTS, pooled(months))

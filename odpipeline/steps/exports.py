@@ -11,12 +11,11 @@ from odpipeline.engine.result import Result
 from odpipeline.engine.step import Step
 from odpipeline.reporting import exports
 from odpipeline.reporting.disclosure import rounding_step
-from odpipeline.reporting.flows import period_names
 from odpipeline.reporting.suppression import stated
 from odpipeline.settings.model import Settings
+from odpipeline.spacetime.day_periods import period_names
 from odpipeline.steps.decision_record import DECISIONS
 from odpipeline.steps.month_comparison import judged_decisions
-from odpipeline.steps.published_flows import RESULTS_GROUP
 from odpipeline.steps.shared.stored_travel import FLOWS, flows_in, partial_days
 from odpipeline.steps.shared.zone_numbers import with_zone_numbers
 from odpipeline.warehouse.tables.mobility import SENSORS
@@ -26,7 +25,7 @@ from odpipeline.warehouse.tables.profiles import SUPPRESSION
 def exports_step(settings: Settings) -> Step:
     return Step(
         "exports",
-        RESULTS_GROUP,
+        "results",
         "data/exports/MONTH/: published flows for flowmap.gl, QGIS and transport models, and the decision record.",
         _export,
         [],

@@ -12,15 +12,13 @@ from odpipeline.feedback.markdown import markdown_table
 from odpipeline.reporting import comparison
 from odpipeline.reporting.flows import ALL_DAY, has_pair
 from odpipeline.reporting.phrases import month_name
-from odpipeline.reporting.travel import ENDS
 from odpipeline.settings.model import Settings
 from odpipeline.steps.decision_record import DECISIONS
-from odpipeline.steps.published_flows import RESULTS_GROUP
 from odpipeline.steps.shared import stored_travel as stored
 from odpipeline.warehouse.tables import profiles as tables
 from odpipeline.warehouse.tables.enrichment import DECISION_RECORD
 from odpipeline.warehouse.tables.evidence import EVIDENCE
-from odpipeline.warehouse.tables.mobility import OD_TENSOR
+from odpipeline.warehouse.tables.mobility import ENDS, OD_TENSOR
 from odpipeline.warehouse.tables.patterns import PAIR_FAMILIES
 
 COMPARISON = "month_comparison"
@@ -31,7 +29,7 @@ _COMPARED = ("od_tensor", "usual_days", stored.FLOWS, DECISIONS, "evidence")
 def month_comparison_step(settings: Settings) -> Step:
     return Step(
         COMPARISON,
-        RESULTS_GROUP,
+        "results",
         "Families, flows and decisions against last month's. A month with none before it is not held up.",
         _compare,
         COMPARISON_TABLES,

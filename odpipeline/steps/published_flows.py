@@ -8,21 +8,21 @@ from odpipeline.engine.context import StepContext
 from odpipeline.engine.step import Step
 from odpipeline.feedback.markdown import markdown_table
 from odpipeline.reporting import days, totals
-from odpipeline.reporting.flows import day_periods, month_flows, with_families
+from odpipeline.reporting.flows import month_flows, with_families
 from odpipeline.reporting.suppression import stated, suppression
-from odpipeline.reporting.travel import ENDS, place_ids, place_numbers
+from odpipeline.reporting.travel import place_ids, place_numbers
 from odpipeline.settings.model import Settings
+from odpipeline.spacetime.day_periods import day_periods
 from odpipeline.steps.shared.stored_travel import FLOWS, TRAVEL_STEPS, read_travel
 from odpipeline.warehouse.tables import patterns
 from odpipeline.warehouse.tables import profiles as tables
-
-RESULTS_GROUP = "results"
+from odpipeline.warehouse.tables.mobility import ENDS
 
 
 def published_flows_step(settings: Settings) -> Step:
     return Step(
         FLOWS,
-        RESULTS_GROUP,
+        "results",
         "The flows, places, hours, days and families that may be published, and how much is withheld.",
         _publish,
         [

@@ -11,20 +11,19 @@ from odpipeline.engine.context import StepContext
 from odpipeline.engine.result import Result
 from odpipeline.engine.step import Consulted, Step
 from odpipeline.reporting.clusters import for_publication
-from odpipeline.reporting.flows import period_names
 from odpipeline.reporting.results import Changes, Ground, Method, Results, Study
 from odpipeline.reporting.suppression import stated
-from odpipeline.reporting.travel import ENDS
 from odpipeline.settings.model import Settings
-from odpipeline.spacetime.calendar import calendar_days, place_of
+from odpipeline.spacetime.calendar import calendar_days
+from odpipeline.spacetime.day_periods import period_names
 from odpipeline.steps.decision_record import DECISIONS
 from odpipeline.steps.epochs import chain_of, epoch_name
 from odpipeline.steps.month_comparison import COMPARISON, COMPARISON_TABLES, judged_decisions
-from odpipeline.steps.published_flows import RESULTS_GROUP
 from odpipeline.steps.shared.stored_travel import FLOWS, PROFILES
 from odpipeline.warehouse.tables import mobility, patterns, profiles
 from odpipeline.warehouse.tables.enrichment import EPOCH_COSTS
 from odpipeline.warehouse.tables.evidence import DISCOVERY_COMPARISON, HANDOFF
+from odpipeline.warehouse.tables.mobility import ENDS
 from odpipeline.warehouse.tables.roads import ROAD_LINES
 
 REPORT = "report"
@@ -39,7 +38,7 @@ def report_step(settings: Settings, earlier: Sequence[Step]) -> Step:
     studies = [step for step in earlier if step.on_demand]
     return Step(
         REPORT,
-        RESULTS_GROUP,
+        "results",
         "data/reports/MONTH.html: where people went, when, and what changed, in one file that works offline.",
         partial(_report, studies),
         [],
@@ -73,8 +72,7 @@ def _results(context: StepContext, studies: Sequence[Step]) -> Results:
         [upstream["detections"], upstream["transitions"]],
     )
     days = usual.read(patterns.DAILY_TRIPS, "day", "data")
-    place = place_of(settings.timezone, settings.calendar.country, settings.calendar.subdivision)
-    calendar = calendar_days(days["day"], place).join(days, on="day")
+    calendar = calendar_days(days["day"], settings.region).join(days, on="day")
     summary, *changes = map(upstream[COMPARISON].read, COMPARISON_TABLES)
     return Results(
         month=context.month.key,

@@ -3,9 +3,9 @@
 from odpipeline.engine.context import StepContext
 from odpipeline.engine.step import Step
 from odpipeline.feedback.progress import log
+from odpipeline.feedback.wording import some_of
 from odpipeline.settings.model import Settings
 from odpipeline.sources.keyed_tables import read_routes
-from odpipeline.steps.shared import accounting
 from odpipeline.warehouse.tables import mobility as tables
 from odpipeline.warehouse.tables.roads import ROAD_LINES
 
@@ -51,7 +51,7 @@ def _routes(context: StepContext) -> None:
         context.write(ROAD_LINES, lines)
         context.note(unreachable_pairs=unreachable, sensors_off_the_network=unsnapped)
         if unsnapped:
-            log.warning("Over %g m from any connected street: %s.", file.max_snap_m, accounting.some_of(unsnapped))
+            log.warning("Over %g m from any connected street: %s.", file.max_snap_m, some_of(unsnapped))
         if unreachable:
             log.warning("%s of %s pairs have no route.", f"{unreachable:,}", f"{unreachable + pairs.height:,}")
     context.write(tables.ROUTES, pairs)

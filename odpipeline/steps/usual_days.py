@@ -20,7 +20,7 @@ _MONTHS_REMEMBERED = 3
 def usual_days_step(settings: Settings) -> Step:
     return Step(
         USUAL_DAYS,
-        stored_counts.PATTERNS_GROUP,
+        "patterns",
         f"Families of daily rhythms, unusual days and gaps in service. {tables.PAIR_FAMILIES.description}",
         _usual_days,
         [

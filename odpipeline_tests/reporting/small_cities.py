@@ -3,8 +3,10 @@
 import numpy as np
 import polars as pl
 
-from odpipeline.reporting.flows import day_periods, month_flows
-from odpipeline.reporting.travel import ENDS, Journeys, Travel
+from odpipeline.reporting.flows import month_flows
+from odpipeline.reporting.travel import Journeys, Travel
+from odpipeline.spacetime.day_periods import day_periods
+from odpipeline.warehouse.tables.mobility import ENDS
 
 PERIODS = day_periods([6, 12, 21])
 _CELL = [*ENDS, "day", "hour"]

@@ -9,7 +9,8 @@ import pytest
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 from odpipeline.reporting import totals
-from odpipeline.reporting.flows import day_periods, month_flows
+from odpipeline.reporting.flows import month_flows
+from odpipeline.spacetime.day_periods import day_periods
 from odpipeline_tests.reporting.small_cities import PERIODS, as_dict, of_counts
 
 HOURS = {hour: period for period, hours in PERIODS.items() for hour in hours}

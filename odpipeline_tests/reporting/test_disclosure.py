@@ -6,8 +6,9 @@ import pytest
 
 from odpipeline.reporting import clusters, days, totals
 from odpipeline.reporting.disclosure import rounded
-from odpipeline.reporting.flows import day_periods, month_flows, selected_flows, with_families
+from odpipeline.reporting.flows import month_flows, selected_flows, with_families
 from odpipeline.reporting.suppression import stated, suppression
+from odpipeline.spacetime.day_periods import day_periods
 from odpipeline.warehouse.tables.patterns import LASTING_CHANGES, UNUSUAL_DAYS
 from odpipeline_tests.reporting.small_cities import PERIODS, as_dict, of_counts, of_journeys, published
 

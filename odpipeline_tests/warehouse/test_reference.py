@@ -1,5 +1,6 @@
 import re
 
+from odpipeline.steps.graph import open_workspace
 from odpipeline.warehouse.reference import reference
 from odpipeline_tests.support import CHECKOUT
 
@@ -21,3 +22,8 @@ def test_the_catalogue_is_as_the_page_says(tiny):
             assert (table, column) == ("detections", "in_month") or kinds.get(kind, kind.upper()) in actual[
                 table, column
             ]
+
+
+def test_the_catalogue_presents_every_table_that_a_step_stores(tiny):
+    stored = {table.name for step in open_workspace(tiny.root).steps.values() for table in step.tables}
+    assert stored <= {name for (name,) in tiny.sql("SELECT DISTINCT table_name FROM duckdb_columns")}

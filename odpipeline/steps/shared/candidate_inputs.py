@@ -9,11 +9,10 @@ from odpipeline.enrichment.variable import Absent, Variable
 from odpipeline.mobility.candidates import build_candidate
 from odpipeline.mobility.cells import Cells
 from odpipeline.settings.model import Settings
-from odpipeline.warehouse.tables.mobility import OD_TENSOR, ROUTES, SENSORS
+from odpipeline.warehouse.tables.mobility import ENDS, OD_TENSOR, ROUTES, SENSORS
 
-_PAIR = ("origin", "destination")
-_COLUMNS_OF_KEY = {"time": ("slot_start",), "cell": (*_PAIR, "slot_start")}
-_COLUMNS = dict.fromkeys(["coordinates", "straight_distance", "route_distance"], _PAIR) | {"duration": ("duration_s",)}
+_COLUMNS_OF_KEY = {"time": ("slot_start",), "cell": (*ENDS, "slot_start")}
+_COLUMNS = dict.fromkeys(["coordinates", "straight_distance", "route_distance"], ENDS) | {"duration": ("duration_s",)}
 _OWN_SETTINGS = {
     "day_period": ["enrichment.day_period_starts"],
     "day_type": ["calendar"],
@@ -34,7 +33,7 @@ def candidate_inputs(settings: Settings, name: str) -> CandidateInputs:
     reads = ["sensors", "od_tensor", *(["routes"] if name == "route_distance" and settings.routes else [])]
     shared = ["timezone", "tensor.slot_minutes", "enrichment.max_missing_share"]
     if file := settings.variables.get(name):
-        return CandidateInputs(reads, [*shared, f"variables.{name}"], [file.path], _COLUMNS_OF_KEY.get(file.key, _PAIR))
+        return CandidateInputs(reads, [*shared, f"variables.{name}"], [file.path], _COLUMNS_OF_KEY.get(file.key, ENDS))
     return CandidateInputs(reads, [*shared, *_OWN_SETTINGS.get(name, [])], [], _COLUMNS.get(name, ("slot_start",)))
 
 

@@ -10,13 +10,14 @@ import numpy as np
 import polars as pl
 
 from odpipeline.engine.result import Result
-from odpipeline.reporting.flows import ALL_DAY, WHOLE_DAY, Flows, day_periods, hours_from, month_flows, selected_flows
-from odpipeline.reporting.travel import ENDS, Travel
+from odpipeline.reporting.flows import ALL_DAY, Flows, month_flows, selected_flows
+from odpipeline.reporting.travel import Travel
 from odpipeline.settings.model import Settings
-from odpipeline.spacetime.calendar import calendar_days, place_of
+from odpipeline.spacetime.calendar import calendar_days
 from odpipeline.spacetime.clocks import local_time
+from odpipeline.spacetime.day_periods import WHOLE_DAY, day_periods, hours_from
 from odpipeline.steps.shared import stored_travel as stored
-from odpipeline.warehouse.tables.mobility import OD_TENSOR, SENSORS, TRANSITIONS
+from odpipeline.warehouse.tables.mobility import ENDS, OD_TENSOR, SENSORS, TRANSITIONS
 
 if TYPE_CHECKING:
     from odpipeline.mobility.zones import Zones
@@ -46,12 +47,11 @@ class Selection:
     @cached_property
     def days_with_data(self) -> dict[str, list[date]]:
         """Those of each month that are of the chosen kind."""
-        calendar = self.settings.calendar
-        place, chosen = place_of(self.settings.timezone, calendar.country, calendar.subdivision), {}
+        region, chosen = self.settings.region, {}
         for month, results in self.months.items():
             tensor = results["od_tensor"]
             local = local_time(pl.col("slot_start").unique(), stored.month_of(tensor).zone)
-            days = calendar_days(tensor.scan(OD_TENSOR).select(local.dt.date().unique()).collect().to_series(), place)
+            days = calendar_days(tensor.scan(OD_TENSOR).select(local.dt.date().unique()).collect().to_series(), region)
             chosen[month] = (days.filter(kind=self.days) if self.days else days)["day"].to_list()
         return chosen
 

@@ -7,13 +7,12 @@ import numpy as np
 import polars as pl
 
 from odpipeline.engine.context import StepContext
-from odpipeline.spacetime.calendar import calendar_days, place_of
+from odpipeline.spacetime.calendar import calendar_days
 from odpipeline.warehouse.tables.mobility import OD_TENSOR, SENSOR_DAYS, SENSORS
 
 if TYPE_CHECKING:
     from odpipeline.patterns.counts import Counts
 
-PATTERNS_GROUP = "patterns"
 COUNTS_READS = ("sensors", "od_tensor")
 COUNTS_SETTINGS = ("timezone", "tensor.slot_minutes", "calendar")
 COUNTS_COLUMNS = tuple(f"od_tensor.{name}" for name in ("origin", "destination", "slot_start", "trips"))
@@ -33,9 +32,7 @@ def read_counts(context: StepContext) -> tuple[Counts, Slots]:
     slots = context.month.slots(settings.tensor.slot_minutes)
     first_day = date.fromisoformat(f"{context.month.key}-01")
     days = pl.date_range(first_day, slots["local_start"].dt.date()[-1], eager=True)
-    calendar = calendar_days(
-        days, place_of(settings.timezone, settings.calendar.country, settings.calendar.subdivision)
-    )
+    calendar = calendar_days(days, settings.region)
     origin, destination, slot, trips = (
         context.upstream["od_tensor"]
         .scan(OD_TENSOR)

@@ -1,9 +1,9 @@
 """Everything that the catalogue presents, whether or not a workspace has rows for it."""
 
 from odpipeline.warehouse.table import Table
-from odpipeline.warehouse.tables import enrichment, evidence, mobility, patterns, profiles, studies
+from odpipeline.warehouse.tables import enrichment, evidence, mobility, patterns, profiles, roads, studies
 
-_MODULES = (mobility, enrichment, evidence, studies, profiles, patterns)
+_MODULES = (mobility, roads, enrichment, evidence, studies, profiles, patterns)
 _BY_NAME: dict[str, Table] = {}
 for _table in (value for module in _MODULES for value in vars(module).values() if isinstance(value, Table)):
     _BY_NAME.setdefault(_table.name, _table)

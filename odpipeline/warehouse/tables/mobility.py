@@ -12,6 +12,7 @@ from odpipeline.warehouse.table import Column, Table, count, text
 DAY_CUTS = [(start, start + hours) for hours in (24, 12, 6, 3) for start in range(0, 24, hours)]
 CUT_COLUMNS = [f"trips_{start:02}_{end:02}" for start, end in DAY_CUTS]
 
+ENDS = ("origin", "destination")
 ORIGIN = text("origin", "The sensor or station left.")
 DESTINATION = text("destination", "The sensor or station reached.")
 CELL_ID = count("cell_id", "The cell's number in od_tensor.")
