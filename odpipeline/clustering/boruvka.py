@@ -21,7 +21,7 @@ from odpipeline.clustering.group_search import (
 )
 from odpipeline.clustering.projection import exact_projection, project, projection_of, screen_limit, squared_distance
 from odpipeline.clustering.runtime import Workers, as_int64, inline, kernel, read_only
-from odpipeline.clustering.simd import first_bit
+from odpipeline.clustering.simd import differing, fill, first_bit, load
 from odpipeline.clustering.sorting import sort_order
 from odpipeline.feedback.progress import Progress
 
@@ -102,7 +102,7 @@ def _try_neighbours(
             least, chosen = np.inf, -1
             for at in range(listed):
                 other = near.neighbours[point, at]
-                if other < 0:
+                if other < 0 or least == near.core[point]:
                     break
                 reach = max(near.core[np.uint32(other)], near.core[point])
                 is_better = (owners[np.uint32(other)] != owner) & (reach < least)
@@ -187,19 +187,19 @@ def _precedes(best: Edges, order: np.ndarray, a: int, b: int) -> bool:
 def _join(tree: BoxTree, forest: _Forest, idle: int, edges: Edges, joined: int) -> tuple[int, int]:
     """Add each component's best edge, and bring `owners` up to date. Returns the edges so far, and the largest."""
     best, owners, chosen, sizes = forest.best, forest.owners, forest.chosen, forest.sizes
-    largest = idle
-    for point in range(tree.size):
-        owner = owners[point]
-        if owner == idle or not forest.settled[point]:
+    largest, forest.ceiling[idle] = idle, np.inf
+    for point in range(np.uint64(tree.size)):
+        owner = np.uint32(owners[point])
+        if not forest.settled[point] or owner == idle:
             continue
-        if chosen[owner] < 0 or _precedes(best, tree.order, point, as_int64(chosen[owner])):
+        if chosen[owner] < 0 or _precedes(best, tree.order, as_int64(point), as_int64(chosen[owner])):
             chosen[owner] = point
-    for owner in range(tree.size):
-        point = as_int64(chosen[owner])
-        chosen[owner], forest.ceiling[owner] = -1, np.inf
-        if point < 0:
+    for owner in range(np.uint64(tree.size)):
+        if chosen[owner] < 0:
             continue
-        a, b = find_root(forest.parents, owner), find_root(forest.parents, as_int64(best.target[point]))
+        point = np.uint32(chosen[owner])
+        chosen[owner], forest.ceiling[owner] = -1, np.inf
+        a, b = find_root(forest.parents, as_int64(owner)), find_root(forest.parents, as_int64(best.target[point]))
         if a != b:
             root = unite(forest.parents, sizes, a, b)
             largest = root if sizes[root] >= sizes[largest] else largest
@@ -207,14 +207,12 @@ def _join(tree: BoxTree, forest: _Forest, idle: int, edges: Edges, joined: int) 
             edges.source[joined], edges.target[joined] = min(ends[0], ends[1]), max(ends[0], ends[1])
             edges.reach[joined], edges.length[joined] = best.reach[point], best.length[point]
             joined += 1
-    for point in range(tree.size):
+    for point in range(np.uint64(tree.size)):
         owners[point] = find_root(forest.parents, as_int64(owners[point]))
     for box in range(tree.first.size - 1, -1, -1):
-        owner = owners[tree.first[box]]
-        for child in range(tree.first[box], tree.first[box] + tree.children[box]):
-            if owners[child] != owner:
-                owner = _MIXED
-        owners[tree.size + box] = owner
+        first = as_int64(tree.first[box])
+        is_mixed = differing(load(owners, first), fill(owners[first])) & (1 << tree.children[box]) - 1
+        owners[tree.size + box] = _MIXED if is_mixed else owners[first]
     return joined, largest
 
 

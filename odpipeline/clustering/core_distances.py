@@ -101,6 +101,8 @@ def _search(
         lanes = 0
         for point in range(leaf, min(leaf + WIDTH, tree.size)):
             lanes |= (weights[point] <= found.ranked.size) << point - leaf
+            for place in range(out.neighbours.shape[1]):
+                out.neighbours[np.uint64(point), place] = -1
         store(search.floor, 0, fill(on_screen(tree.projection, 0.0)))
         while lanes:
             _share_out(tree, search, leaf, lanes, screen_around(tree, search, weights, leaf, lanes), found)
@@ -116,7 +118,7 @@ def neighbourhoods(
     tree: BoxTree, points: np.ndarray, weights: np.ndarray, slack: np.ndarray, min_samples: int, workers: Workers
 ) -> Neighbourhoods:
     """A core distance reaches the `min_samples`-th other row, counting a point's own repeats."""
-    out = Neighbourhoods(np.zeros(tree.size), np.full((tree.size, min(min_samples, _NEIGHBOURS_KEPT)), -1, np.int32))
+    out = Neighbourhoods(np.zeros(tree.size), np.empty((tree.size, min(min_samples, _NEIGHBOURS_KEPT)), np.int32))
 
     def work(start: int, stop: int) -> None:
         # Memory that is never written costs nothing.

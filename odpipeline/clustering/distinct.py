@@ -40,7 +40,9 @@ def _number_points(
             continue
         fingerprint = _fingerprint(x, row)
         place = as_int64(fingerprint) & (table.size - 1)
-        while table[place] and not same_row(x, row, as_int64(rows[table[place] - 1])):
+        while table[place] and not (
+            fingerprints[table[place] - 1] == fingerprint and same_row(x, row, as_int64(rows[table[place] - 1]))
+        ):
             place = (place + 1) & (table.size - 1)
         if not table[place]:
             rows[points], fingerprints[points] = row, fingerprint
