@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from benchmarks.harness import Contender, Session, Table
+from odpipeline.clustering.blas import on_one_thread
 from odpipeline.patterns import mixture
 from odpipeline.patterns.regression import Sample, fit_slopes
-from odpipeline.patterns.threads import on_one_thread
 
 _FAMILIES, _PAIRS = 6, 20_000
 

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 
 from odpipeline.clustering import indicators
+from odpipeline.clustering.blas import on_one_thread
 from odpipeline.clustering.runtime import Workers
 from odpipeline.enrichment.validity import validity_indices
 from odpipeline.enrichment.variable import Variable
 
 
+@on_one_thread
 def compare(structure: Variable, discovered: np.ndarray, baseline: np.ndarray, k: int) -> list[dict[str, Any]]:
     """All three cover the retained cells. Both partitions are measured on Epoch 0's columns."""
     _, table = structure.scaled_table()

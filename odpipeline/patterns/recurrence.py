@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from odpipeline.clustering.blas import on_one_thread
 from odpipeline.clustering.runtime import Workers
 from odpipeline.enrichment.population import Configuration, cluster_count, unit_labels
 from odpipeline.enrichment.variable import Variable
 from odpipeline.patterns.agreement import adjusted_rand, busiest
 from odpipeline.patterns.counts import Counts
 from odpipeline.patterns.features import usual_day_structure
-from odpipeline.patterns.threads import on_one_thread
 from odpipeline.patterns.usual import UsualMonth, usual_month
 from odpipeline.settings.method import Engine
 from odpipeline.settings.patterns import UsualDays

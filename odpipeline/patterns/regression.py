@@ -10,8 +10,8 @@ import numpy as np
 from scipy.sparse import csr_array, hstack
 from scipy.special import stdtrit
 
+from odpipeline.clustering.blas import on_one_thread
 from odpipeline.patterns.counts import quotient
-from odpipeline.patterns.threads import on_one_thread
 
 _MOST_SWEEPS = 200
 _ROUGH_STEPS = 6

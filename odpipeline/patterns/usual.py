@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from odpipeline.clustering.blas import on_one_thread
 from odpipeline.patterns.activity import Activity
 from odpipeline.patterns.counts import KINDS, Counts, quotient
 from odpipeline.patterns.cuts import by_eighth, eighths_of
 from odpipeline.patterns.families import Families, find_families
 from odpipeline.patterns.levels import Steps
 from odpipeline.patterns.service import find_service
-from odpipeline.patterns.threads import on_one_thread
 from odpipeline.patterns.unusual import FEWEST_TRIPS_APART, Bar, JudgedDays, Series, judge
 from odpipeline.settings.patterns import UsualDays
 from odpipeline.warehouse.tables.mobility import DAY_CUTS

@@ -1,4 +1,4 @@
-"""The matrices here are small, so threads in the linear algebra only wait for each other on a busy machine."""
+"""Our matrix products are small, so threads in the linear algebra only wait for each other on a busy machine."""
 
 from collections.abc import Callable
 from functools import wraps
