@@ -194,18 +194,18 @@ def _join(tree: BoxTree, forest: _Forest, idle: int, edges: Edges, joined: int) 
             continue
         if chosen[owner] < 0 or _precedes(best, tree.order, as_int64(point), as_int64(chosen[owner])):
             chosen[owner] = point
-    for owner in range(np.uint64(tree.size)):
-        if chosen[owner] < 0:
+    for component in range(np.uint64(tree.size)):
+        if chosen[component] < 0:
             continue
-        point = np.uint32(chosen[owner])
-        chosen[owner], forest.ceiling[owner] = -1, np.inf
-        a, b = find_root(forest.parents, as_int64(owner)), find_root(forest.parents, as_int64(best.target[point]))
+        source = np.uint32(chosen[component])
+        chosen[component], forest.ceiling[component] = -1, np.inf
+        a, b = find_root(forest.parents, as_int64(component)), find_root(forest.parents, as_int64(best.target[source]))
         if a != b:
             root = unite(forest.parents, sizes, a, b)
             largest = root if sizes[root] >= sizes[largest] else largest
-            ends = tree.order[point], tree.order[best.target[point]]
+            ends = tree.order[source], tree.order[best.target[source]]
             edges.source[joined], edges.target[joined] = min(ends[0], ends[1]), max(ends[0], ends[1])
-            edges.reach[joined], edges.length[joined] = best.reach[point], best.length[point]
+            edges.reach[joined], edges.length[joined] = best.reach[source], best.length[source]
             joined += 1
     for point in range(np.uint64(tree.size)):
         owners[point] = find_root(forest.parents, as_int64(owners[point]))

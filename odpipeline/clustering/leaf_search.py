@@ -115,43 +115,59 @@ def _insert(ascending: np.ndarray, values: Any) -> Any:
 
 
 @inline
+def _take_in(
+    tree: BoxTree, search: LeafSearch, weights: np.ndarray, leaf: int, lanes: int, first: int, near: int, passed: int
+) -> int:
+    """Lower the limits by the `near` points from slot `first` on. Returns how many slots have now passed."""
+    limit, margin = load(search.limit, 0), fill(on_screen(tree.projection, _MARGIN))
+    while near:
+        slot, near = first + first_bit(near), near & (near - 1)
+        distances = from_leaf(tree, leaf, slot)
+        if lanes & at_most(distances, limit):
+            search.passed[np.uint64(passed)] = slot
+            passed += 1
+            for _ in range(min(weights[np.uint64(slot)], search.nearest.size // WIDTH)):
+                last = _insert(search.nearest, distances)
+                limit = higher(add_product(last, last, margin), load(search.floor, 0))
+    store(search.limit, 0, limit)
+    return passed
+
+
+@inline
+def _next_box(tree: BoxTree, search: LeafSearch, leaf: int, lanes: int, level: int) -> tuple[int, int, int]:
+    """The nearest waiting box that is within some lane's limit, those lanes, and its level. No lanes after the last."""
+    limit = load(search.limit, 0)
+    widest = fill(-smallest(keep(subtract(fill(on_screen(tree.projection, 0.0)), limit), lanes)))
+    while level >= 0:
+        waiting = keep(load(search.turns, level * WIDTH), at_most(load(search.gaps, level * WIDTH), widest))
+        nearest = smallest(waiting)
+        if nearest == np.inf:
+            level -= 1
+            continue
+        child = first_bit(at_most(waiting, fill(nearest)))
+        store(search.turns, level * WIDTH, keep(waiting, ~(1 << child)))
+        box = search.first[level] + child - tree.size
+        wanting = lanes & at_most(_to_box(tree, leaf, box), limit)
+        if wanting:
+            return box, wanting, level
+    return 0, 0, level
+
+
+@inline
 def screen_around(tree: BoxTree, search: LeafSearch, weights: np.ndarray, leaf: int, lanes: int) -> int:
     """Fill in `limit` and `passed` for these lanes of a leaf, given as bits, and count the slots that passed."""
-    unlimited, margin = fill(on_screen(tree.projection, NO_LIMIT)), fill(on_screen(tree.projection, _MARGIN))
+    unlimited = fill(on_screen(tree.projection, NO_LIMIT))
+    store(search.limit, 0, unlimited)
     for at in range(0, search.nearest.size, WIDTH):
         store(search.nearest, at, unlimited)
-    own_box, limit, widest = tree.leaves + leaf // WIDTH, unlimited, on_screen(tree.projection, NO_LIMIT)
-    level, passed, box, wanting = -1, np.uint64(0), as_int64(0), lanes
-    store(search.limit, 0, limit)
-    while True:
+    box, wanting, level, passed = as_int64(0), lanes, as_int64(-1), as_int64(0)
+    while wanting:
         first = as_int64(tree.first[box])
         if first >= tree.size:
             level += 1
-            _enter(tree, search, own_box, box, level)
+            _enter(tree, search, tree.leaves + leaf // WIDTH, box, level)
         else:
             near = _near(tree, search, leaf, wanting, first) & (1 << tree.children[box]) - 1
-            while near:
-                slot, near = first + first_bit(near), near & (near - 1)
-                distances = from_leaf(tree, leaf, slot)
-                if lanes & at_most(distances, limit):
-                    search.passed[passed] = slot
-                    passed += np.uint64(1)
-                    for _ in range(min(weights[slot], search.nearest.size // WIDTH)):
-                        last = _insert(search.nearest, distances)
-                        limit = higher(add_product(last, last, margin), load(search.floor, 0))
-            store(search.limit, 0, limit)
-            widest = -smallest(keep(subtract(fill(on_screen(tree.projection, 0.0)), limit), lanes))
-        while level >= 0:
-            waiting = keep(load(search.turns, level * WIDTH), at_most(load(search.gaps, level * WIDTH), fill(widest)))
-            nearest = smallest(waiting)
-            if nearest == np.inf:
-                level -= 1
-                continue
-            lane = first_bit(at_most(waiting, fill(nearest)))
-            store(search.turns, level * WIDTH, keep(waiting, ~(1 << lane)))
-            box = search.first[level] + lane - tree.size
-            wanting = lanes & at_most(_to_box(tree, leaf, box), limit)
-            if wanting:
-                break
-        if level < 0:
-            return as_int64(np.int64(passed))
+            passed = _take_in(tree, search, weights, leaf, lanes, first, near, passed)
+        box, wanting, level = _next_box(tree, search, leaf, lanes, level)
+    return passed
