@@ -187,7 +187,7 @@ def _precedes(best: Edges, order: np.ndarray, a: int, b: int) -> bool:
 def _join(tree: BoxTree, forest: _Forest, idle: int, edges: Edges, joined: int) -> tuple[int, int]:
     """Add each component's best edge, and bring `owners` up to date. Returns the edges so far, and the largest."""
     best, owners, chosen, sizes = forest.best, forest.owners, forest.chosen, forest.sizes
-    largest, forest.ceiling[idle] = idle, np.inf
+    largest = idle
     for point in range(np.uint64(tree.size)):
         owner = np.uint32(owners[point])
         if not forest.settled[point] or owner == idle:
@@ -198,7 +198,7 @@ def _join(tree: BoxTree, forest: _Forest, idle: int, edges: Edges, joined: int) 
         if chosen[component] < 0:
             continue
         source = np.uint32(chosen[component])
-        chosen[component], forest.ceiling[component] = -1, np.inf
+        chosen[component] = -1
         a, b = find_root(forest.parents, as_int64(component)), find_root(forest.parents, as_int64(best.target[source]))
         if a != b:
             root = unite(forest.parents, sizes, a, b)
@@ -226,6 +226,7 @@ def _round(
     tree: BoxTree, points: np.ndarray, near: Neighbourhoods, forest: _Forest, idle: int, workers: Workers
 ) -> None:
     size, stage = tree.size, "Spanning tree, points searched this round"
+    forest.ceiling.fill(np.inf)
     workers.spread(lambda start, stop: _try_neighbours(tree.order, points, near, forest, start, stop), size, stage)
 
     def work(start: int, stop: int) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from odpipeline.clustering.arranging import kd_order
 from odpipeline.clustering.projection import Projection
 from odpipeline.clustering.runtime import Workers, aligned, inline, kernel
-from odpipeline.clustering.simd import WIDTH, add_product, fill, higher, load, lower, store, subtract
+from odpipeline.clustering.simd import WIDTH, add_product, fill, higher, in_whole_vectors, load, lower, store, subtract
 
 _BLURRED_WITHIN = 16  # A leaf is blurred if it is no wider than so many times its rounding error.
 
@@ -88,27 +88,23 @@ def refit(tree: BoxTree, rows: np.ndarray) -> None:
     _refit(tree, rows, np.empty(2 * WIDTH, rows.dtype))
 
 
-def _in_whole_groups(count: int) -> int:
-    return -(-count // WIDTH) * WIDTH
-
-
 def box_tree(projection: Projection, rows: np.ndarray, workers: Workers | None = None) -> BoxTree:
     """A tree over rows that `project` has put in `projection`."""
     order = kd_order(rows, projection.rank, workers)
     counts = [order.size, -(-order.size // WIDTH)]  # Of the points, then of the boxes at each height.
     while counts[-1] > 1:
         counts.append(-(-counts[-1] // WIDTH))
-    first, children = np.zeros((2, sum(map(_in_whole_groups, counts[1:]))), np.int32)
+    first, children = np.zeros((2, sum(map(in_whole_vectors, counts[1:]))), np.int32)
     end, below = first.size, 0
     for held, count in pairwise(counts):
-        start, offsets = end - _in_whole_groups(count), np.arange(0, held, WIDTH)
+        start, offsets = end - in_whole_vectors(count), np.arange(0, held, WIDTH)
         first[start : start + count] = below + offsets
         children[start : start + count] = np.minimum(held - offsets, WIDTH)
         end, below = start, order.size + start
-    points = aligned(_in_whole_groups(order.size) * projection.rank, rows.dtype)
+    points = aligned(in_whole_vectors(order.size) * projection.rank, rows.dtype)
     points[-WIDTH * projection.rank :] = 0  # Whatever lay in the unused lanes might be slow to compute with.
     boxes = aligned(first.size * projection.rank * 2, rows.dtype)
-    leaves = first.size - _in_whole_groups(counts[1])
+    leaves = first.size - in_whole_vectors(counts[1])
     tree = BoxTree(projection, order.size, len(counts) - 1, leaves, order, first, children, points, boxes)
     refit(tree, rows)
     return tree

@@ -29,9 +29,9 @@ class GroupSearch(NamedTuple):
     owners: np.ndarray  # Optional, by slot. The rows are then slots too, and each skips what its own owner holds.
     scratch: np.ndarray
     # For each level of the current path:
-    members: np.ndarray  # a `member` for each query that reached it,
+    members: np.ndarray  # a `_member` for each query that reached it,
     path: np.ndarray  # and its first child, its number of members and the children still to visit.
-    # LLVM unrolls a loop whose step it knows, and then runs out of registers, which halves the speed.
+    # LLVM unrolls a loop whose step it knows, and then runs out of registers.
     one: np.uint64 = np.uint64(1)
 
 
@@ -56,7 +56,7 @@ def add_query(tree: BoxTree, group: GroupSearch, query: int, x: np.ndarray, row:
 
 
 @inline
-def member(query: int, wanted: int) -> int:
+def _member(query: int, wanted: int) -> int:
     """A query's number, and below it a bit for each child that passes its screen. One word is quick to move."""
     return query << WIDTH | wanted
 
@@ -70,7 +70,7 @@ def member_at(group: GroupSearch, level: int, position: int) -> tuple[int, int]:
 
 @inline
 def enlist(group: GroupSearch, position: int, query: int) -> None:
-    group.members[0, position] = member(query, as_int64(1))
+    group.members[0, position] = _member(query, as_int64(1))
 
 
 @inline
@@ -86,13 +86,13 @@ def _passing(group: GroupSearch, query: int, gaps: Any, first: int, children: in
         children &= differing(load(group.owners, first), fill(group.owners[np.uint64(group.rows[query])]))
     if scouting:
         gaps = keep(gaps, children)
-        return member(query, children & (1 << first_bit(at_most(gaps, fill(smallest(gaps))))))
+        return _member(query, children & (1 << first_bit(at_most(gaps, fill(smallest(gaps))))))
     return _within_limit(group, query, gaps, children)
 
 
 @inline
 def _within_limit(group: GroupSearch, query: int, gaps: Any, children: int) -> int:
-    return member(query, children & at_most(gaps, fill(group.limit[np.uint64(query)])))
+    return _member(query, children & at_most(gaps, fill(group.limit[np.uint64(query)])))
 
 
 @inline

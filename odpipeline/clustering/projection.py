@@ -12,7 +12,7 @@ import numpy as np
 
 from odpipeline.clustering.joined_rows import Rows
 from odpipeline.clustering.runtime import Workers, inline, kernel
-from odpipeline.clustering.simd import WIDTH, add_product, fill, load, store
+from odpipeline.clustering.simd import WIDTH, add_product, fill, in_whole_vectors, load, store
 
 _SAMPLE = 4096
 _NEGLIGIBLE_VARIANCE = 1e-13
@@ -33,7 +33,7 @@ class Projection(NamedTuple):
 def exact_projection(x: np.ndarray) -> Projection:
     """Keeps every column in float64, and scales by a power of two, so that no row moves at all."""
     columns, scale = x.shape[1], 2.0 ** math.floor(math.log2(_scale_of(x)))
-    axes = np.eye(columns, -(-columns // WIDTH) * WIDTH) * scale
+    axes = np.eye(columns, in_whole_vectors(columns)) * scale
     return Projection(np.zeros(columns), axes, columns, scale, np.finfo(np.float64).eps, 0.0, 1e-150)
 
 
@@ -54,7 +54,7 @@ def projection_of(x: Rows) -> Projection:
     variances, directions = np.linalg.eigh(np.einsum("ri,rj->ij", offsets, offsets))
     directions = directions[:, variances >= _NEGLIGIBLE_VARIANCE * variances[-1]]
     rank = directions.shape[1]
-    axes = np.zeros((x.shape[1], -(-rank // WIDTH) * WIDTH))
+    axes = np.zeros((x.shape[1], in_whole_vectors(rank)))
     axes[:, :rank] = directions * scale
     return Projection(centre, axes, rank, scale, rounding, 2 * float(rounding), 1e-18)
 

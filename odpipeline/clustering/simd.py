@@ -17,6 +17,11 @@ WIDTH = 16  # Four running sums of this many float32 lanes leave half of AVX2's 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
+def in_whole_vectors(lanes: int) -> int:
+    """The room that so many lanes take."""
+    return -(-lanes // WIDTH) * WIDTH
+
+
 class Vector(types.Type):
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype

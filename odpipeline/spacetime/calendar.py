@@ -1,4 +1,4 @@
-"""Working days and rest days. This is the only region that knows weekends and public holidays."""
+"""Working days and rest days. This is the only place that knows weekends and public holidays."""
 
 from collections.abc import Iterable
 from datetime import date
