@@ -1,7 +1,7 @@
 """A step or a product at work: what it may read, and where it writes."""
 
 import shutil
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -18,9 +18,12 @@ from odpipeline.feedback.progress import log
 from odpipeline.spacetime.months import Month
 from odpipeline.warehouse import durable
 from odpipeline.warehouse.manifest import CheckResult, Inputs, Manifest, StoredFile, fingerprint
-from odpipeline.warehouse.store import MonthStore, write_parquet
+from odpipeline.warehouse.parquet import write_as_differences, write_compressed
+from odpipeline.warehouse.store import MonthStore
 from odpipeline.warehouse.table import Table
 from odpipeline.warehouse.validation import CheckFailedError, validated
+
+_PARTS_AT_ONCE = 2
 
 
 class _Output:
@@ -36,8 +39,8 @@ class _Output:
         self._folder = store.new_folder(maker.name)
         self._parts: dict[str, tuple[str, int]] = {}
         self._validated: dict[Table, Counter[str]] = {}
-        self._writer = ThreadPoolExecutor(1)
-        self._writing: Future[None] | None = None
+        self._writer = ThreadPoolExecutor(_PARTS_AT_ONCE)
+        self._writing: deque[tuple[Table, Future[Counter[str]]]] = deque()
         self._sealer = ThreadPoolExecutor(1)
         self._sealing: list[Future[None]] = []
 
@@ -52,14 +55,16 @@ class _Output:
 
     def write(self, table: Table, rows: pl.DataFrame) -> None:
         """Validates rows and adds them to a table, while the step goes on. Nobody sees them until it has succeeded."""
-        self._finish_writing()
+        self._finish_writing(leaving=_PARTS_AT_ONCE - 1)
         path = self._new_part(table.name, rows.height)
-        self._writing = self._writer.submit(self._validate_and_write, table, rows, path)
+        self._writing.append((table, self._writer.submit(self._validate_and_write, table, rows, path)))
 
-    def _validate_and_write(self, table: Table, rows: pl.DataFrame, path: Path) -> None:
-        rows = validated(table, rows, self._validated.setdefault(table, Counter()))
-        write_parquet(rows, path, quickly=table.device_level)
+    def _validate_and_write(self, table: Table, rows: pl.DataFrame, path: Path) -> Counter[str]:
+        tally = Counter[str]()
+        rows = validated(table, rows, tally)
+        (write_as_differences if table.device_level else write_compressed)(rows, path)
         self._sealing.append(self._sealer.submit(_seal, path))
+        return tally
 
     def copy(self, result: Result, file: StoredFile) -> None:
         """Takes a stored file into this result as it is."""
@@ -71,9 +76,10 @@ class _Output:
         self._parts[name] = (table, rows)
         return self._folder / name
 
-    def _finish_writing(self) -> None:
-        if self._writing:
-            self._writing.result()
+    def _finish_writing(self, leaving: int = 0) -> None:
+        while len(self._writing) > leaving:
+            table, tally = self._writing.popleft()
+            self._validated.setdefault(table, Counter()).update(tally.result())
 
     def rows_written(self, table: Table) -> int:
         return sum(rows for owner, rows in self._parts.values() if owner == table.name)

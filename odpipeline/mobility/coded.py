@@ -24,7 +24,7 @@ def ends_of(pair: np.ndarray, sensors: int) -> tuple[np.ndarray, np.ndarray]:
 
 def ids_of(codes: np.ndarray, sensors: pl.Series) -> pl.Series:
     """`sensors` is an enum."""
-    return sensors.gather(pl.Series(codes.astype(np.uint32)))
+    return sensors[pl.Series(codes.astype(np.uint32))]
 
 
 def read_part(path: Path, table: Table, sensors: pl.Series, columns: Sequence[str] = ()) -> pl.DataFrame:
@@ -46,4 +46,4 @@ def _as_series(values: pa.Array, ids: pl.Enum | None) -> pl.Series:
     if not pa.types.is_dictionary(values.type):
         return pl.Series(values)
     categories = pl.Series(values.dictionary, dtype=pl.String)
-    return categories.cast(ids or pl.Enum(categories)).gather(pl.Series(values.indices.view(pa.uint32())))
+    return categories.cast(ids or pl.Enum(categories))[pl.Series(values.indices.view(pa.uint32()))]

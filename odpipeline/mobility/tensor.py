@@ -26,7 +26,7 @@ class Tensor:
         into_month = rows["departed_at"].dt.epoch().to_numpy() - int(self.month.start.timestamp()) * 1_000_000
         keyed = rows.drop("origin", "destination", "departed_at").with_columns(
             pair=pl.Series(origin.astype(np.int32) * len(self.sensors) + destination.astype(np.int32)),
-            slot=pl.Series(self._slot_of_quarter[into_month // QUARTER_HOUR_US]),
+            slot=pl.Series(self._slot_of_quarter.take(into_month // QUARTER_HOUR_US)),
         )
         return Bucketed.by_pair(keyed, len(self.sensors))
 

@@ -23,10 +23,10 @@ from odpipeline.sources.reading import read_batches
 from odpipeline.sources.times import TimeReader
 from odpipeline.spacetime.clocks import local_times
 from odpipeline.spacetime.months import Month
+from odpipeline.warehouse.parquet import CODED_TEXT, as_arrow
 
 MAX_LINES_LOCATED = 1000
 _BOOKKEEPING = (LINE, FAULT, NOT_KEPT, CLOCK_CHANGE)
-_PLACE = pa.dictionary(pa.int32(), pa.large_string())
 
 
 class MonthContents(BaseModel):
@@ -106,7 +106,7 @@ def _write(table: Opened, source: inputs.Source, zone: str, times: TimeReader, t
             if rows[FAULT].count() or rows[NOT_KEPT].any():
                 rows = rows.filter(rows[FAULT].is_null() & ~rows[NOT_KEPT])
             if rows.height:
-                columns = _as_arrow(rows.drop(_BOOKKEEPING))
+                columns = as_arrow(rows.drop(_BOOKKEEPING))
                 writer = writer or held.enter_context(_writer(target, columns.schema))
                 writer.write_table(columns)
     return Staged(tally.months(), tally.quiet_messages)
@@ -122,15 +122,8 @@ def _one_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
             batch = following.result()
 
 
-def _as_arrow(rows: pl.DataFrame) -> pa.Table:
-    """Ids and names stay dictionaries on their way to Parquet, from which they are read back as plain text."""
-    table = rows.to_arrow()
-    fields = [(field.name, _PLACE if pa.types.is_dictionary(field.type) else field.type) for field in table.schema]
-    return table.cast(pa.schema(fields))
-
-
 def _writer(target: Path, schema: pa.Schema) -> pq.ParquetWriter:
-    repetitive = [field.name for field in schema if field.type == _PLACE]
+    repetitive = [field.name for field in schema if field.type == CODED_TEXT]
     return pq.ParquetWriter(
         target, schema, compression="none", use_dictionary=repetitive, write_statistics=["time"], store_schema=False
     )

@@ -103,6 +103,8 @@ def _effect(context: StepContext, name: str, activity: Activity, slots: Slots) -
 
 
 def _pool(context: ProductContext) -> None:
+    if not context.months:
+        return
     from odpipeline.patterns.effects import Effects, pooled
 
     months = {

@@ -9,7 +9,6 @@ MONTH/_history/                     earlier decision records
 MONTH/_purged                       present once the device-level tables have been removed
 """
 
-import base64
 import shutil
 import uuid
 from collections.abc import Collection, Iterable, Mapping
@@ -38,22 +37,6 @@ def check_format(warehouse: Path) -> None:
         raise PipelineError(
             f"{warehouse} has format version {found}, and this odpipeline reads version {FORMAT_VERSION}. "
             "It was written by a newer release: upgrade odpipeline. Nothing was changed."
-        )
-
-
-def write_parquet(rows: pl.DataFrame, path: Path, *, quickly: bool = False) -> None:
-    """`quickly` takes a quarter more space, and a third less time to write and read back."""
-    # Enums are quicker to write than text. This schema has them read back as text.
-    schema = rows.clear().cast({pl.Enum: pl.String}).to_arrow().schema
-    metadata = {"ARROW:schema": base64.b64encode(schema.serialize()).decode()}
-    # Fixed row groups make equal rows give equal bytes, and so an equal data version.
-    with path.open("wb") as file:
-        rows.rechunk().write_parquet(
-            file,
-            compression="snappy" if quickly else "zstd",
-            compression_level=1,
-            row_group_size=500_000,
-            metadata=metadata,
         )
 
 

@@ -11,8 +11,8 @@ from odpipeline.steps.decision_record import DECISIONS
 from odpipeline.steps.epochs import epoch_name
 from odpipeline.warehouse import durable
 from odpipeline.warehouse.manifest import Manifest, ancestry, differences
-from odpipeline.warehouse.parquet import scan_parquet
-from odpipeline.warehouse.store import MonthStore, write_parquet
+from odpipeline.warehouse.parquet import scan_parquet, write_compressed
+from odpipeline.warehouse.store import MonthStore
 from odpipeline.warehouse.table import Table
 from odpipeline.warehouse.tables.enrichment import DECISION_RECORD, EPOCH_DECISIONS
 from odpipeline.warehouse.tables.provenance import DECISION_HISTORY, EPOCH_LINEAGE, LINEAGE, PROVENANCE_TABLES
@@ -92,7 +92,7 @@ def extend_history(store: MonthStore, manifests: Mapping[str, Manifest]) -> None
         inputs=pl.lit(json.dumps(inputs)),
     )
     with durable.replacing(store.history / f"{revision:06}.parquet") as unfinished:
-        write_parquet(validated(DECISION_HISTORY, rows), unfinished)
+        write_compressed(validated(DECISION_HISTORY, rows), unfinished)
 
 
 def provenance_tables(published: Mapping[MonthStore, Mapping[str, Manifest]]) -> dict[Table, pl.DataFrame]:
