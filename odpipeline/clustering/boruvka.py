@@ -1,7 +1,7 @@
 """The minimum spanning tree under mutual reachability, by Borůvka's algorithm on a box tree.
 
-Edges are totally ordered: by reachability, then by plain distance, then by the rows at their ends. The tree is
-therefore unique, whatever the shape of the box tree and however threads interleave. Distances are squared.
+Edges are totally ordered: by reachability, then by plain distance, then by the fingerprints of their ends. The tree
+is therefore unique, whatever the order of the rows and however threads interleave. Distances are squared.
 """
 
 from typing import NamedTuple
@@ -10,6 +10,7 @@ import numpy as np
 
 from odpipeline.clustering.box_tree import BoxTree, blurred_points, box_tree
 from odpipeline.clustering.core_distances import Neighbourhoods, neighbourhoods
+from odpipeline.clustering.distinct import Distinct
 from odpipeline.clustering.group_search import (
     GroupSearch,
     add_query,
@@ -72,7 +73,8 @@ def unite(parents: np.ndarray, sizes: np.ndarray, a: int, b: int) -> int:
 
 
 @inline
-def _offer(best: Edges, order: np.ndarray, core: np.ndarray, points: np.ndarray, point: int, other: int) -> None:
+def _offer(best: Edges, near: Neighbourhoods, points: np.ndarray, point: int, other: int) -> None:
+    core, keys = near.core, near.keys
     if core[other] > best.reach[point]:
         return
     length = squared_distance(points, point, points, other)
@@ -82,15 +84,13 @@ def _offer(best: Edges, order: np.ndarray, core: np.ndarray, points: np.ndarray,
     elif length != best.length[point]:
         better = length < best.length[point]
     else:
-        better = order[other] < order[best.target[point]]
+        better = keys[other] < keys[best.target[point]]
     if better:
         best.target[point], best.reach[point], best.length[point] = other, reach, length
 
 
 @kernel
-def _try_neighbours(
-    order: np.ndarray, points: np.ndarray, near: Neighbourhoods, forest: _Forest, start: int, stop: int
-) -> None:
+def _try_neighbours(points: np.ndarray, near: Neighbourhoods, forest: _Forest, start: int, stop: int) -> None:
     """Keep last round's edges that still lead out, and look for others in the neighbour lists."""
     best, owners, listed = forest.best, forest.owners, near.neighbours.shape[1]
     for point in range(np.uint64(start), np.uint64(stop)):
@@ -109,7 +109,7 @@ def _try_neighbours(
                 least, chosen = reach if is_better else least, other if is_better else chosen
             forest.surrounded[point], forest.settled[point] = chosen < 0, least == near.core[point]
             if chosen >= 0:
-                _offer(best, order, near.core, points, point, np.uint64(chosen))
+                _offer(best, near, points, point, np.uint64(chosen))
         if best.reach[point] < forest.ceiling[np.uint32(owner)]:
             forest.ceiling[np.uint32(owner)] = best.reach[point]
 
@@ -131,7 +131,7 @@ def _search(
     tree: BoxTree,
     group: GroupSearch,
     points: np.ndarray,
-    core: np.ndarray,
+    near: Neighbourhoods,
     forest: _Forest,
     idle: int,
     start: int,
@@ -163,8 +163,8 @@ def _search(
                     point = group.rows[query]
                     while wanted:
                         other, wanted = first + first_bit(wanted), wanted & (wanted - 1)
-                        if core[other] <= forest.floor[point]:
-                            _offer(forest.best, tree.order, core, points, point, other)
+                        if near.core[other] <= forest.floor[point]:
+                            _offer(forest.best, near, points, point, other)
                     _tighten(tree, group, forest, query)
         for query in range(size):
             point = group.rows[query]
@@ -172,19 +172,19 @@ def _search(
 
 
 @inline
-def _precedes(best: Edges, order: np.ndarray, a: int, b: int) -> bool:
+def _precedes(best: Edges, keys: np.ndarray, a: int, b: int) -> bool:
     if best.reach[a] != best.reach[b]:
         return best.reach[a] < best.reach[b]
     if best.length[a] != best.length[b]:
         return best.length[a] < best.length[b]
-    a_from, a_to, b_from, b_to = order[a], order[best.target[a]], order[b], order[best.target[b]]
+    a_from, a_to, b_from, b_to = keys[a], keys[best.target[a]], keys[b], keys[best.target[b]]
     if min(a_from, a_to) != min(b_from, b_to):
         return min(a_from, a_to) < min(b_from, b_to)
     return max(a_from, a_to) < max(b_from, b_to)
 
 
 @kernel
-def _join(tree: BoxTree, forest: _Forest, idle: int, edges: Edges, joined: int) -> tuple[int, int]:
+def _join(tree: BoxTree, keys: np.ndarray, forest: _Forest, idle: int, edges: Edges, joined: int) -> tuple[int, int]:
     """Add each component's best edge, and bring `owners` up to date. Returns the edges so far, and the largest."""
     best, owners, chosen, sizes = forest.best, forest.owners, forest.chosen, forest.sizes
     largest = idle
@@ -192,7 +192,7 @@ def _join(tree: BoxTree, forest: _Forest, idle: int, edges: Edges, joined: int) 
         owner = np.uint32(owners[point])
         if not forest.settled[point] or owner == idle:
             continue
-        if chosen[owner] < 0 or _precedes(best, tree.order, as_int64(point), as_int64(chosen[owner])):
+        if chosen[owner] < 0 or _precedes(best, keys, as_int64(point), as_int64(chosen[owner])):
             chosen[owner] = point
     for component in range(np.uint64(tree.size)):
         if chosen[component] < 0:
@@ -203,8 +203,9 @@ def _join(tree: BoxTree, forest: _Forest, idle: int, edges: Edges, joined: int) 
         if a != b:
             root = unite(forest.parents, sizes, a, b)
             largest = root if sizes[root] >= sizes[largest] else largest
-            ends = tree.order[source], tree.order[best.target[source]]
-            edges.source[joined], edges.target[joined] = min(ends[0], ends[1]), max(ends[0], ends[1])
+            target = np.uint32(best.target[source])
+            first = source if keys[source] < keys[target] else target
+            edges.source[joined], edges.target[joined] = first, source + target - first
             edges.reach[joined], edges.length[joined] = best.reach[source], best.length[source]
             joined += 1
     for point in range(np.uint64(tree.size)):
@@ -227,18 +228,19 @@ def _round(
 ) -> None:
     size, stage = tree.size, "Spanning tree, points searched this round"
     forest.ceiling.fill(np.inf)
-    workers.spread(lambda start, stop: _try_neighbours(tree.order, points, near, forest, start, stop), size, stage)
+    workers.spread(lambda start, stop: _try_neighbours(points, near, forest, start, stop), size, stage)
 
     def work(start: int, stop: int) -> None:
-        _search(tree, new_group_search(tree, _GROUP, forest.owners), points, near.core, forest, idle, start, stop)
+        _search(tree, new_group_search(tree, _GROUP, forest.owners), points, near, forest, idle, start, stop)
 
     workers.spread(work, size, stage)
 
 
-def _ascending(edges: Edges) -> Edges:
+def _ascending(edges: Edges, keys: np.ndarray, workers: Workers) -> Edges:
+    ends = workers.map(keys.take, [edges.source, edges.target])
     # The bits of floats that are not negative are in their order.
-    order = sort_order(edges.reach.view(np.int64), edges.length.view(np.int64), edges.source, edges.target)
-    return Edges(*(column.take(order) for column in edges))
+    order = sort_order(edges.reach.view(np.int64), edges.length.view(np.int64), *ends)
+    return Edges(*workers.map(lambda column: column.take(order), edges))
 
 
 def _searchable(points: np.ndarray, workers: Workers) -> tuple[BoxTree, np.ndarray]:
@@ -254,13 +256,13 @@ def _searchable(points: np.ndarray, workers: Workers) -> tuple[BoxTree, np.ndarr
     return tree, slack.take(tree.order)
 
 
-def minimum_spanning_tree(points: np.ndarray, weights: np.ndarray, min_samples: int) -> tuple[Edges, np.ndarray]:
-    """The edges between distinct weighted points in ascending order, and the points' squared core distances."""
-    size = len(points)
+def minimum_spanning_tree(x: np.ndarray, distinct: Distinct, min_samples: int) -> tuple[Distinct, Edges, np.ndarray]:
+    """The distinct rows of `x`, renumbered; the edges between them, ascending; and their squared core distances."""
+    points, size = x.take(distinct.rows, axis=0), len(distinct.rows)
     with Workers() as workers:
         tree, slack = _searchable(read_only(points), workers)
-        points = read_only(points.take(tree.order, axis=0))
-        near = neighbourhoods(tree, points, weights.take(tree.order), slack, min_samples, workers)
+        points, distinct = read_only(points.take(tree.order, axis=0)), distinct.rearranged(tree.order)
+        near = neighbourhoods(tree, points, distinct, slack, min_samples, workers)
         owners = np.full(size + tree.first.size, _MIXED, np.int32)
         owners[:size] = np.arange(size)
         forest = _Forest(
@@ -278,8 +280,6 @@ def minimum_spanning_tree(points: np.ndarray, weights: np.ndarray, min_samples: 
         idle = 0  # The largest component. It has the dearest search, and the others will reach it anyway.
         while joined < size - 1:
             _round(tree, points, near, forest, idle, workers)
-            joined, idle = _join(tree, forest, idle, edges, joined)
+            joined, idle = _join(tree, near.keys, forest, idle, edges, joined)
             progress.reach(joined)
-    core = np.empty(size)
-    core[tree.order] = near.core
-    return _ascending(edges), core
+        return distinct, _ascending(edges, near.keys, workers), near.core

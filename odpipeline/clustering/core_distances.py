@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from odpipeline.clustering.box_tree import BoxTree
+from odpipeline.clustering.distinct import Distinct
 from odpipeline.clustering.leaf_search import LeafSearch, from_leaf, new_leaf_search, screen_around
 from odpipeline.clustering.projection import on_screen, screen_limit, squared_distance
 from odpipeline.clustering.runtime import Workers, as_int64, inline, kernel
@@ -18,7 +19,8 @@ class Neighbourhoods(NamedTuple):
     """By tree slot. Distances are squared."""
 
     core: np.ndarray
-    neighbours: np.ndarray  # The nearest other points, by distance and then by row, padded with -1.
+    neighbours: np.ndarray  # The nearest other points, by distance and then by key, padded with -1.
+    keys: np.ndarray  # The points' fingerprints, which settle ties.
 
 
 class _Found(NamedTuple):
@@ -45,7 +47,7 @@ def _share_out(tree: BoxTree, search: LeafSearch, leaf: int, lanes: int, passed:
 
 
 @inline
-def _rank(order: np.ndarray, found: _Found, lane: int, size: int) -> None:
+def _rank(keys: np.ndarray, found: _Found, lane: int, size: int) -> None:
     """Fill in `ranked`. A point's place is the number that come before it, which vectors count without a branch."""
     squared, slots, ranked = found.squared, found.slots, found.ranked
     store(squared, size, fill(np.inf))
@@ -56,24 +58,22 @@ def _rank(order: np.ndarray, found: _Found, lane: int, size: int) -> None:
         while block < size and place < ranked.size:
             place += WIDTH - count_bits(at_most(own, load(squared, block)))
             block += WIDTH
-        # Points at the same distance meet at one place, and line up from there by row.
+        # Points at the same distance meet at one place, and line up from there by key.
         while place < ranked.size and placing != _NOBODY:
             holder = ranked[np.uint64(place)]
-            if holder == _NOBODY or order[slots[placing, lane]] < order[slots[holder, lane]]:
+            if holder == _NOBODY or keys[slots[placing, lane]] < keys[slots[holder, lane]]:
                 ranked[np.uint64(place)], placing = placing, holder
             place += 1
 
 
 @inline
-def _measure(
-    tree: BoxTree, points: np.ndarray, weights: np.ndarray, point: int, found: _Found, out: Neighbourhoods
-) -> None:
+def _measure(points: np.ndarray, weights: np.ndarray, point: int, found: _Found, out: Neighbourhoods) -> None:
     """The core distance and the neighbours of a point, among those found."""
     lane = point & WIDTH - 1
     size = as_int64(found.counts[lane])
     for i in range(size):
         found.squared[i] = squared_distance(points, np.uint64(point), points, found.slots[i, np.uint64(lane)])
-    _rank(tree.order, found, lane, size)
+    _rank(out.keys, found, lane, size)
     missing, core, listed = found.ranked.size + 1 - weights[point], np.inf, out.neighbours[point]
     for place in range(min(size, found.ranked.size)):
         squared, other = found.squared[found.ranked[place]], found.slots[found.ranked[place], np.uint64(lane)]
@@ -108,17 +108,18 @@ def _search(
             _share_out(tree, search, leaf, lanes, screen_around(tree, search, weights, leaf, lanes), found)
             for lane in range(WIDTH):
                 if lanes >> lane & 1:
-                    _measure(tree, points, weights, leaf + lane, found, out)
+                    _measure(points, weights, leaf + lane, found, out)
                     needed = screen_limit(tree.projection, out.core[leaf + lane], slack[leaf + lane])
                     search.floor[lane] = needed
                     lanes ^= (needed <= search.limit[lane]) << lane
 
 
 def neighbourhoods(
-    tree: BoxTree, points: np.ndarray, weights: np.ndarray, slack: np.ndarray, min_samples: int, workers: Workers
+    tree: BoxTree, points: np.ndarray, distinct: Distinct, slack: np.ndarray, min_samples: int, workers: Workers
 ) -> Neighbourhoods:
     """A core distance reaches the `min_samples`-th other row, counting a point's own repeats."""
-    out = Neighbourhoods(np.zeros(tree.size), np.empty((tree.size, min(min_samples, _NEIGHBOURS_KEPT)), np.int32))
+    listed = np.empty((tree.size, min(min_samples, _NEIGHBOURS_KEPT)), np.int32)
+    out, weights = Neighbourhoods(np.zeros(tree.size), listed, distinct.fingerprints), distinct.weights
 
     def work(start: int, stop: int) -> None:
         # Memory that is never written costs nothing.

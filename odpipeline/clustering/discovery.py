@@ -46,11 +46,13 @@ def spanning_tree(x: ArrayLike, min_samples: int = 16, *, weights: ArrayLike | N
     rows = inputs.as_rows(x)
     points = distinct_rows(rows, inputs.as_repeats(weights, len(rows)))
     min_samples = min(min_samples, int(points.weights.sum()) - 1)
-    edges, squared_core = minimum_spanning_tree(rows.take(points.rows, axis=0), points.weights, min_samples)
+    points, edges, squared_core = minimum_spanning_tree(rows, points, min_samples)
     core, reach = np.sqrt(squared_core), np.sqrt(edges.reach)
     dendrogram = single_linkage(edges.source, edges.target, points.weights, np.concatenate([core, reach]))
-    # The repeats of a point join each other at its core distance.
-    return SpanningTree(dendrogram, points.point_of_row, float(reach.sum() + (core * (points.weights - 1)).sum()))
+    # The repeats of a point join each other at its core distance. Sorted, they add up alike in any order of rows.
+    repeated = np.flatnonzero(points.weights > 1)
+    within = np.sort(core[repeated] * (points.weights[repeated] - 1)).sum()
+    return SpanningTree(dendrogram, points.point_of_row, float(reach.sum() + within))
 
 
 def _selection(min_cluster_size: int, epsilon: float) -> tuple[int, float]:

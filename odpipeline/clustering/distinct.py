@@ -1,4 +1,4 @@
-"""Collapse equal rows into weighted points, in an order that does not depend on the order of the rows."""
+"""Collapse equal rows into weighted points."""
 
 from typing import NamedTuple
 
@@ -6,15 +6,35 @@ import numpy as np
 
 from odpipeline.clustering.projection import same_row
 from odpipeline.clustering.runtime import as_int64, inline, kernel
-from odpipeline.clustering.sorting import sort_order
+from odpipeline.clustering.simd import prefetch
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+_ROWS_AHEAD = 64
+_REPEAT = -1
 
 
 class Distinct(NamedTuple):
-    rows: np.ndarray  # For each point, a row that equals it.
+    rows: np.ndarray  # For each point, the first row that equals it.
     weights: np.ndarray
     point_of_row: np.ndarray
+    fingerprints: np.ndarray
+    """64 bits for each point, which give the points an order that does not depend on that of the rows.
+
+    Two rows with one fingerprint stay separate points, in no fixed order. Among a million distinct rows, the chance
+    of such a pair is about 3 in 100 million.
+    """
+
+    def rearranged(self, order: np.ndarray) -> Distinct:
+        places = np.empty(len(order), np.int32)
+        _invert(order.astype(np.int32, copy=False), places)
+        rows, weights, fingerprints = (one.take(order) for one in (self.rows, self.weights, self.fingerprints))
+        return Distinct(rows, weights, places.take(self.point_of_row), fingerprints)
+
+
+@kernel
+def _invert(order: np.ndarray, places: np.ndarray) -> None:
+    for place in range(order.size):
+        places[np.uint32(order[place])] = place
 
 
 @inline
@@ -30,15 +50,26 @@ def _fingerprint(x: np.ndarray, row: int) -> np.uint64:
 
 @kernel
 def _number_points(
-    x: np.ndarray, table: np.ndarray, rows: np.ndarray, fingerprints: np.ndarray, point_of_row: np.ndarray
+    x: np.ndarray,
+    table: np.ndarray,
+    coming: np.ndarray,
+    rows: np.ndarray,
+    fingerprints: np.ndarray,
+    point_of_row: np.ndarray,
 ) -> int:
     """Number points as they appear. `table` is an open-addressed hash table of point numbers plus one."""
     points = 0
     for row in range(len(x)):
-        if row > 0 and same_row(x, row, row - 1):
+        if row % _ROWS_AHEAD == 0:
+            for soon in range(row, min(row + _ROWS_AHEAD, len(x))):
+                point_of_row[soon] = _REPEAT if soon > 0 and same_row(x, soon, soon - 1) else 0
+                if point_of_row[soon] != _REPEAT:
+                    coming[soon - row] = _fingerprint(x, soon)
+                    prefetch(table, as_int64(coming[soon - row]) & (table.size - 1))
+        if point_of_row[row] == _REPEAT:
             point_of_row[row] = point_of_row[row - 1]
             continue
-        fingerprint = _fingerprint(x, row)
+        fingerprint = coming[row % _ROWS_AHEAD]
         place = as_int64(fingerprint) & (table.size - 1)
         while table[place] and not (
             fingerprints[table[place] - 1] == fingerprint and same_row(x, row, as_int64(rows[table[place] - 1]))
@@ -53,17 +84,10 @@ def _number_points(
 
 
 def distinct_rows(x: np.ndarray, repeats: np.ndarray | None) -> Distinct:
-    """Points are ordered by a 64-bit fingerprint of their values, which is much quicker than sorting rows.
-
-    Two rows with one fingerprint stay separate points, but ties between them follow row order. Among a million
-    distinct rows, the chance of such a pair is about 3 in 100 million.
-    """
+    """The points in the order in which they first appear."""
     rows, point_of_row = np.empty(len(x), np.int32), np.empty(len(x), np.int32)
     fingerprints = np.empty(len(x), np.uint64)
     table = np.zeros(1 << (len(x) * 5 // 4).bit_length(), np.int32)
-    points = _number_points(x, table, rows, fingerprints, point_of_row)
-    order = sort_order(fingerprints[:points])
-    rank = np.empty(points, np.int32)
-    rank[order] = np.arange(points)
-    weights = np.bincount(point_of_row, repeats).astype(np.int64)
-    return Distinct(rows.take(order), weights.take(order), rank.take(point_of_row))
+    points = _number_points(x, table, np.empty(_ROWS_AHEAD, np.uint64), rows, fingerprints, point_of_row)
+    weights = np.bincount(point_of_row, repeats).astype(np.int64, copy=False)
+    return Distinct(rows[:points], weights, point_of_row, fingerprints[:points])

@@ -12,7 +12,7 @@ import numpy as np
 from odpipeline.clustering.box_tree import BoxTree, boxes_at, points_at, to_boxes, to_points
 from odpipeline.clustering.projection import on_screen, project_row
 from odpipeline.clustering.runtime import as_int64, inline
-from odpipeline.clustering.simd import WIDTH, at_most, differing, fill, first_bit, keep, load, smallest
+from odpipeline.clustering.simd import WIDTH, at_most, differing, fill, first_bit, keep, load, lower, smallest, subtract
 
 _AT_ONCE = 4
 _FIRST, _SIZE, _PENDING = range(3)
@@ -96,15 +96,23 @@ def _within_limit(group: GroupSearch, query: int, gaps: Any, children: int) -> i
 
 
 @inline
-def _screen(tree: BoxTree, group: GroupSearch, level: int, size: int, first: int, count: int, scouting: bool) -> int:
-    """Fill in what a level's members want, and return the children that any of them does."""
-    queries, members, children, union = group.queries, group.members[level], (1 << count) - 1, 0
+def _excess(group: GroupSearch, query: int, gaps: Any) -> Any:
+    return subtract(gaps, fill(group.limit[np.uint64(query)]))
+
+
+@inline
+def _screen(
+    tree: BoxTree, group: GroupSearch, level: int, size: int, first: int, count: int, scouting: bool
+) -> tuple[int, int]:
+    """Fill in what a level's members want. Return the children that any of them does, and how many members stay."""
+    queries, members, children, union, kept = group.queries, group.members[level], (1 << count) - 1, 0, 0
+    zero = fill(on_screen(tree.projection, 0.0))
     for spare in range(size, size + _AT_ONCE):
         members[spare] = members[0]
     for i in range(0, size, _AT_ONCE):
         a, b = member_at(group, level, i)[0], member_at(group, level, i + 1)[0]
         c, d = member_at(group, level, i + 2)[0], member_at(group, level, i + 3)[0]
-        to_a = to_b = to_c = to_d = fill(on_screen(tree.projection, 0.0))
+        to_a = to_b = to_c = to_d = zero
         axis, rank = np.uint64(0), np.uint64(tree.projection.rank)
         if first < tree.size:
             while axis < rank:
@@ -112,6 +120,11 @@ def _screen(tree: BoxTree, group: GroupSearch, level: int, size: int, first: int
                 to_a, to_b = to_points(to_a, queries[a, axis], points), to_points(to_b, queries[b, axis], points)
                 to_c, to_d = to_points(to_c, queries[c, axis], points), to_points(to_d, queries[d, axis], points)
                 axis += group.one
+            if not (scouting or group.owners.size):
+                # Most queries find nothing in most leaves that they reach.
+                excess = lower(_excess(group, a, to_a), _excess(group, b, to_b))
+                if not at_most(lower(excess, lower(_excess(group, c, to_c), _excess(group, d, to_d))), zero):
+                    continue
         else:
             while axis < rank:
                 boxes = boxes_at(tree, first, as_int64(axis))
@@ -127,9 +140,9 @@ def _screen(tree: BoxTree, group: GroupSearch, level: int, size: int, first: int
         else:
             a, b = _within_limit(group, a, to_a, children), _within_limit(group, b, to_b, children)
             c, d = _within_limit(group, c, to_c, children), _within_limit(group, d, to_d, children)
-        members[i], members[i + 1], members[i + 2], members[i + 3] = a, b, c, d
-        union |= a | b | c | d
-    return union & children
+        members[kept], members[kept + 1], members[kept + 2], members[kept + 3] = a, b, c, d
+        union, kept = union | a | b | c | d, kept + min(_AT_ONCE, size - i)
+    return union & children, kept
 
 
 @inline
@@ -153,7 +166,7 @@ def next_leaf(tree: BoxTree, group: GroupSearch, level: int, scouting: bool) -> 
             size += (as_int64(word) >> lane) & 1
         box = path[level, _FIRST] + lane - tree.size
         first, level = as_int64(tree.first[box]), level + 1
-        union = _screen(tree, group, level, size, first, as_int64(tree.children[box]), scouting)
+        union, size = _screen(tree, group, level, size, first, as_int64(tree.children[box]), scouting)
         path[level, _FIRST], path[level, _SIZE], path[level, _PENDING] = first, size, union * (first >= tree.size)
         if first < tree.size and union:
             return level, first, size

@@ -9,9 +9,11 @@ import numpy as np
 
 from odpipeline.clustering.boruvka import find_root, unite
 from odpipeline.clustering.runtime import as_int64, inline, kernel
+from odpipeline.clustering.simd import prefetch
 
 NOISE = -1
 _ROOT = 0
+_AHEAD = 16
 _STABLE, _PROMOTED = -2, -3  # Marks that a cluster carries until it has a label.
 
 
@@ -37,7 +39,10 @@ def _link(
 ) -> None:
     """For the root of each group of points, `tops` has its latest node and `rows` the rows under that."""
     for edge in range(source.size):
-        node = source.size + 1 + edge
+        node, soon = source.size + 1 + edge, source[min(edge + _AHEAD, source.size - 1)]
+        prefetch(parents, soon)
+        prefetch(tops, soon)
+        prefetch(rows, soon)
         a, b = find_root(parents, as_int64(source[edge])), find_root(parents, as_int64(target[edge]))
         tree.children[edge, 0], tree.children[edge, 1] = tops[a], tops[b]
         root = unite(parents, rows, a, b)
@@ -70,10 +75,12 @@ def _condense(tree: Dendrogram, min_size: int, clusters: _Clusters, home: np.nda
             continue
         splits = height > 0
         for side in range(2):
-            child = tree.children[node - points, side]
+            child, soon = tree.children[node - points, side], tree.children[max(node - points - _AHEAD, 0), side]
+            prefetch(tree.sizes, soon)
+            prefetch(home, soon)
             # Repeats that come apart just as they are cut off never form a group of their own.
-            lasts = child >= points or tree.heights[child] < height
-            home[child], alive[child] = cluster, alive[node] and lasts and tree.sizes[child] >= min_size
+            lasts = alive[node] and tree.sizes[child] >= min_size and (child >= points or tree.heights[child] < height)
+            home[child], alive[child] = cluster, lasts
             splits &= alive[child]
         if not alive[node]:
             continue
@@ -120,4 +127,4 @@ def flat_clusters(tree: Dendrogram, min_cluster_size: int, epsilon: float) -> tu
     count = _condense(tree, min_cluster_size, clusters, home, np.ones(nodes, bool))
     labels = np.full(count, NOISE, np.int32)
     k = _select(clusters, count, epsilon, np.zeros(count), labels)
-    return labels[home[: len(tree.children) + 1]], k
+    return labels.take(home[: len(tree.children) + 1]), k

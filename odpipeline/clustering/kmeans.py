@@ -15,9 +15,10 @@ from numpy.typing import ArrayLike
 from odpipeline.clustering import inputs, reference
 from odpipeline.clustering.box_tree import BoxTree, box_tree, refit
 from odpipeline.clustering.labelling import find_nearest, label_rows
-from odpipeline.clustering.projection import Projection, project, projection_of
-from odpipeline.clustering.runtime import Workers, kernel, read_only
+from odpipeline.clustering.projection import Projection, prefetch_row, project, project_row, projection_of
+from odpipeline.clustering.runtime import Workers, as_int64, kernel, read_only
 from odpipeline.clustering.seeding import seed_centres
+from odpipeline.clustering.simd import prefetch
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.feedback.progress import Progress
 
@@ -25,6 +26,8 @@ from odpipeline.feedback.progress import Progress
 _MOST_PASSES = 100
 _PATIENCE = 10
 _REASSIGNMENT_RATIO = 0.01
+
+_ROWS_AHEAD = 12
 
 
 class KMeans(NamedTuple):
@@ -86,6 +89,7 @@ def _look_up(shares: np.ndarray, guide: np.ndarray, uniforms: np.ndarray, drawn:
     """The first row whose running share exceeds each uniform. `guide` gives a nearby row to start from."""
     for i in range(uniforms.size):
         drawn[i] = guide[int(uniforms[i] * guide.size)]
+        prefetch(shares, drawn[i])
     for i in range(uniforms.size):
         while shares[drawn[i]] <= uniforms[i]:
             drawn[i] += 1
@@ -104,9 +108,30 @@ def _sampler(weights: np.ndarray, size: int, rng: np.random.RandomState) -> Iter
 
 
 @kernel
+def _take(x: np.ndarray, labels: np.ndarray, drawn: np.ndarray, batch: np.ndarray, guesses: np.ndarray) -> None:
+    for i in range(drawn.size):
+        soon = drawn[min(i + _ROWS_AHEAD, drawn.size - 1)]
+        prefetch_row(x, soon)
+        prefetch(labels, soon)
+        row = drawn[i]
+        guesses[i] = labels[row]
+        for column in range(x.shape[1]):
+            batch[i, column] = x[row, column]
+
+
+@kernel
+def _project_again(
+    projection: Projection, centres: np.ndarray, moved: np.ndarray, scratch: np.ndarray, projected: np.ndarray
+) -> None:
+    for centre in moved:
+        project_row(projection, centres, centre, scratch, projected, centre * projection.rank)
+
+
+@kernel
 def _move_centres(batch: np.ndarray, labels: np.ndarray, centres: np.ndarray, counts: np.ndarray) -> None:
     """Keep each centre at the mean of all the rows that it has been given."""
     for row in range(len(batch)):
+        prefetch_row(centres, as_int64(labels[min(row + _ROWS_AHEAD, len(batch) - 1)]))
         centre = labels[row]
         counts[centre] += 1
         share = 1 / counts[centre]
@@ -128,13 +153,15 @@ def _fit(x: np.ndarray, weights: np.ndarray, options: KMeansOptions, workers: Wo
     rows, k, size = len(x), options.k, min(options.batch_size, len(x))
     rng, projection = np.random.RandomState(options.seed), projection_of(x)
     centres = _initial_centres(projection, x, weights, options, rng, workers)
-    tree, counts, labels = _tree_of(projection, centres), np.zeros(k), np.full(rows, -1, np.int32)
+    projected, scratch = project(projection, read_only(centres))[0], np.empty(projection.axes.shape[1])
+    tree, counts, labels = box_tree(projection, projected), np.zeros(k), np.full(rows, -1, np.int32)
+    batch, nearest = np.empty((size, x.shape[1])), np.empty(size, np.int32)
     smoothing = min(2 * size / (rows + 1), 1)
     smoothed, lowest, stalled, since_reassignment = 0.0, math.inf, 0, 0
     steps = _MOST_PASSES * rows // size
     progress = Progress("k-means batches, stopping once settled", steps)
     for step, drawn in enumerate(islice(_sampler(weights, size, rng), steps)):
-        batch, nearest = x.take(drawn, axis=0), labels[drawn]
+        _take(read_only(x), labels, drawn, batch, nearest)
         inertia = label_rows(tree, centres, batch, nearest, workers).mean()
         labels[drawn] = nearest
         since_reassignment += size
@@ -143,9 +170,11 @@ def _fit(x: np.ndarray, weights: np.ndarray, options: KMeansOptions, workers: Wo
         if reassigning:
             since_reassignment = 0
             _reassign(batch, centres, counts, rng)
-            tree = _tree_of(projection, centres)
+            projected = project(projection, read_only(centres))[0]
+            tree = box_tree(projection, projected)
         else:
-            refit(tree, project(projection, read_only(centres))[0])
+            _project_again(projection, centres, np.flatnonzero(np.bincount(nearest) > 0), scratch, projected)
+            refit(tree, projected)
         progress.reach(step)
         # The first batch measures only the seeding.
         if step > 0:

@@ -13,7 +13,14 @@ from odpipeline.clustering.group_search import (
     next_leaf,
 )
 from odpipeline.clustering.joined_rows import Rows
-from odpipeline.clustering.projection import project, projection_of, same_row, screen_limit, squared_distance
+from odpipeline.clustering.projection import (
+    prefetch_row,
+    project,
+    projection_of,
+    same_row,
+    screen_limit,
+    squared_distance,
+)
 from odpipeline.clustering.runtime import Workers, as_int64, kernel, read_only
 from odpipeline.clustering.simd import first_bit
 
@@ -37,6 +44,7 @@ def _label(
             if stop > 0 and same_row(x, stop, stop - 1):
                 squared[stop] = _REPEAT
             else:
+                prefetch_row(points, as_int64(nearest[min(stop + 4, len(x) - 1)]))
                 squared[stop] = (
                     squared_distance(x, stop, points, as_int64(nearest[stop])) if nearest[stop] >= 0 else np.inf
                 )

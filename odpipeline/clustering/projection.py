@@ -12,9 +12,10 @@ import numpy as np
 
 from odpipeline.clustering.joined_rows import Rows
 from odpipeline.clustering.runtime import Workers, inline, kernel
-from odpipeline.clustering.simd import WIDTH, add_product, fill, in_whole_vectors, load, store
+from odpipeline.clustering.simd import WIDTH, add_product, fill, in_whole_vectors, load, prefetch, store
 
 _SAMPLE = 4096
+_CACHE_LINE = 8  # In float64 values.
 _NEGLIGIBLE_VARIANCE = 1e-13
 _LARGEST_COORDINATE = 1e14  # Its square fits float32, as does that of a gap 1e32 times smaller.
 NO_LIMIT = 1e38  # Beyond any screened distance, yet below the infinity that marks an empty lane.
@@ -67,6 +68,14 @@ def squared_distance(a: np.ndarray, i: int, b: np.ndarray, j: int) -> float:
         step = a[i, column] - b[j, column]
         total += step * step
     return total
+
+
+@inline
+def prefetch_row(x: np.ndarray, row: int) -> None:
+    """For a loop that will soon come to a row that is far from the others in memory."""
+    for column in range(0, x.shape[1], _CACHE_LINE):
+        prefetch(x, row * x.shape[1] + column)
+    prefetch(x, (row + 1) * x.shape[1] - 1)
 
 
 @inline

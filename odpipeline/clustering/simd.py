@@ -70,6 +70,19 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 
 
 @_operation
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to fetch a value from memory. Any offset is safe."""
+
+    def emit(context: Any, builder: Any, values: Any, at: Any) -> None:
+        address = _address(context, builder, array, values, at)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(address, function.args[0].type), _I32(0), _I32(3), _I32(1)])
+
+    return _emits(types.void(array, types.int64), emit)
+
+
+@_operation
 def fill(_: Any, value: Any) -> Any:
     return _emits(Vector(value)(value), lambda _, builder, scalar: _broadcast(builder, scalar))
 

@@ -152,8 +152,7 @@ def _first_of_each(columns: Mapping[str, Column]) -> tuple[np.ndarray, np.ndarra
     matrix = np.column_stack([column.numbers for column in columns.values()])
     matrix[np.isnan(matrix)] = _MISSING
     found = distinct.distinct_rows(read_only(matrix), None)
-    order = np.argsort(found.rows)
-    return found.rows[order], np.argsort(order).astype(np.int32)[found.point_of_row]
+    return found.rows, found.point_of_row
 
 
 def _typical(column: Column, cells: np.ndarray) -> float:

@@ -62,7 +62,7 @@ def _merged(rows: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> tuple[
         return rows[kept], weights[kept], labels[kept]
     merged = distinct_rows(read_only(np.column_stack([rows[kept], labels[kept]])), weights[kept])
     first = kept[merged.rows]
-    order = np.lexsort((first, labels[first]))
+    order = np.argsort(labels[first], kind="stable")
     return rows[first[order]], merged.weights[order].astype(np.float64), labels[first[order]]
 
 
