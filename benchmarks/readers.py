@@ -21,7 +21,7 @@ _ROWS_IN_A_WORKBOOK = 100_000
 def _stage(path: Path, preset: Preset | None) -> int:
     with tempfile.TemporaryDirectory() as folder:
         source = Source(path=path.name, preset=preset, date_order="day-first")
-        months = stage_table(Opened(path.name, path), source, _ZONE, Path(folder, "rows.parquet")).months
+        months = stage_table(Opened(path.name, path), source, _ZONE, Path(folder)).months
     return sum(month.rows - month.unreadable for month in months.values())
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 from odpipeline.cli import results
 from odpipeline.cli.console import err, out, showing_progress
 from odpipeline.cli.running import run_months
-from odpipeline.simulation.workspace import is_simulated, occupied_paths, simulate
+from odpipeline.simulation.marking import is_simulated
+from odpipeline.simulation.workspace import occupied_paths, simulate
 from odpipeline.steps.graph import open_workspace
 
 

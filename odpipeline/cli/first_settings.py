@@ -27,9 +27,9 @@ from odpipeline.sources.proposing.columns import Proposal
 from odpipeline.sources.proposing.places import propose_places
 from odpipeline.sources.proposing.siblings import propose_for_files_like
 from odpipeline.sources.raw_index import RawIndex
+from odpipeline.sources.staging import staged_sample
 from odpipeline.spacetime.calendar import region_of
 from odpipeline.spacetime.clocks import INSTANT, local_time
-from odpipeline.warehouse.parquet import scan_parquet
 
 _BYTES_TRIED = 200_000_000
 _FILES_TRIED = 200
@@ -156,7 +156,7 @@ def _trial(root: Path, path: str, sample: Found, proposal: Proposal, zone: str) 
         files = index.files()
         parts = index.staged(file for file in files if file.found == sample.name and not file.fault)
         first_part = next((part for own in parts for part in own), None)
-        rows = scan_parquet(first_part).head(_ROWS_LOOKED_AT).collect() if first_part else pl.DataFrame()
+        rows = staged_sample(first_part).head(_ROWS_LOOKED_AT) if first_part else pl.DataFrame()
     doubts = _doubts_about(rows, proposal)
     if faults := [f"{file.name}: {file.fault}" for file in files if file.fault]:
         doubts["a file cannot be read" if len(faults) == 1 else f"{len(faults)} files cannot be read"] = faults[0]

@@ -1,66 +1,64 @@
 """Reads the rows that were staged from a month's raw files."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from odpipeline.mobility import batches
 from odpipeline.mobility.coded import as_frame
 
 
 class _Part(NamedTuple):
-    """A row group of a staged file."""
+    """A staged file."""
 
     path: Path
     file: int
-    metadata: pq.FileMetaData
-    group: int
+    rows: int
+    filled: set[str]
+    """The columns that have a value."""
+    first: datetime
+    last: datetime
 
-    @property
-    def rows(self) -> int:
-        return self.metadata.row_group(self.group).num_rows
-
-    def statistics(self, column: str) -> pq.Statistics | None:
-        return self.metadata.row_group(self.group).column(self.metadata.schema.names.index(column)).statistics
-
-    def has(self, column: str) -> bool:
-        if column not in self.metadata.schema.names:
-            return False
-        return (self.statistics(column) or self.read([column])[column]).null_count < self.rows
+    @classmethod
+    def at(cls, path: Path, file: int) -> _Part:
+        held = _mapped(path)
+        filled = {name for name in held.column_names if held[name].null_count < len(held)}
+        times = pl.Series(held["time"]).dt
+        return cls(path, file, len(held), filled, cast(datetime, times.min()), cast(datetime, times.max()))
 
     def read(self, columns: Sequence[str]) -> pa.Table:
-        texts = [column.name for column in self.metadata.schema if column.physical_type == "BYTE_ARRAY"]
-        with pq.ParquetFile(self.path, metadata=self.metadata, read_dictionary=texts) as file:
-            held = file.read_row_group(self.group, columns, use_threads=False)
+        held = _mapped(self.path)
         return pa.table({name: held[name] if name in held.column_names else self._nulls(name) for name in columns})
 
     def _nulls(self, column: str) -> pa.Array:
         """An optional column that the raw file lacks."""
         if column.endswith(("_lat", "_lon")):
             return pa.nulls(self.rows, pa.float64())
-        return pa.nulls(self.rows, pa.uint64() if column == "device" else pa.dictionary(pa.int32(), pa.string()))
+        return pa.nulls(self.rows, pa.uint64() if column == "device" else pa.dictionary(pa.int32(), pa.large_string()))
+
+
+def _mapped(path: Path) -> pa.Table:
+    """Only the columns that are used are read from the disk."""
+    with pa.memory_map(str(path)) as file:
+        return pa.ipc.open_file(file).read_all()
 
 
 @dataclass(frozen=True)
 class StagedRows:
     files: Sequence[Sequence[Path]]
-    """The Parquet parts of each raw file."""
+    """The parts of each raw file."""
     window: tuple[datetime, datetime]
-    _filled: dict[str, bool] = field(default_factory=dict)
 
     def has(self, column: str) -> bool:
         """Whether any file gives values for the column."""
-        if column not in self._filled:
-            self._filled[column] = any(part.has(column) for part in self._parts)
-        return self._filled[column]
+        return any(column in part.filled for part in self._parts)
 
     def map[Made](self, work: Callable[[pl.DataFrame], Made], *columns: str) -> Iterator[Made]:
         """Applies `work` to batches of the window's rows, with these columns, `time` and the number of their `file`.
@@ -92,15 +90,9 @@ class StagedRows:
 
     @cached_property
     def _parts(self) -> list[_Part]:
-        parts = []
-        for file, paths in enumerate(self.files):
-            for path in paths:
-                metadata = pq.read_metadata(path)
-                parts += [_Part(path, file, metadata, group) for group in range(metadata.num_row_groups)]
+        parts = [_Part.at(path, file) for file, paths in enumerate(self.files) for path in paths]
         start, end = self.window
-        return [
-            part for part in parts if not (at := part.statistics("time")) or (at.max >= start and at.min < end)
-        ] or parts[:1]
+        return [part for part in parts if part.last >= start and part.first < end] or parts[:1]
 
     def _batches(self) -> Iterator[list[_Part]]:
         batch: list[_Part] = []

@@ -15,6 +15,7 @@ from odpipeline.feedback.progress import Progress
 from odpipeline.simulation import sensing
 from odpipeline.simulation.city import City, build_city, route_table
 from odpipeline.simulation.faults import Faults
+from odpipeline.simulation.marking import HEADING
 from odpipeline.simulation.movement import TIMEZONE, Day, Decay, Population
 from odpipeline.simulation.planted import Planted, plant, planted_stops, weather_table
 from odpipeline.spacetime.clocks import instants_of, local_times
@@ -47,7 +48,7 @@ _DETECTIONS_PER_VISITOR = 6.35
 _WEEKDAY_VOLUME = np.array([1.0, 1.02, 1.03, 1.04, 1.1, 0.82, 0.66])
 
 _SETTINGS = """\
-# The data in this workspace is simulated: an invented city, written by `odpipeline simulate`.
+{heading}
 timezone = "{timezone}"
 first_month = "{first_month}"
 
@@ -157,14 +158,8 @@ def occupied_paths(folder: Path, first_month: str = "2025-05") -> list[Path]:
     return [path for path in paths if path.exists() and not (path == paths[0] and path.read_bytes() == settings)]
 
 
-def is_simulated(folder: Path) -> bool:
-    settings = folder / "odpipeline.toml"
-    heading = _SETTINGS.partition("\n")[0].encode()
-    return (folder / "data/true_journeys.parquet").exists() and settings.exists() and heading in settings.read_bytes()
-
-
 def _settings(first_month: str) -> str:
-    return _SETTINGS.format(timezone=TIMEZONE, first_month=first_month)
+    return _SETTINGS.format(heading=HEADING, timezone=TIMEZONE, first_month=first_month)
 
 
 def _simulate_days(

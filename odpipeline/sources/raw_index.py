@@ -151,7 +151,7 @@ class RawIndex:
             self._save()
 
     def staged(self, files: Iterable[RawFile]) -> list[list[Path]]:
-        """The Parquet parts that hold each file's usable rows. Each file's are in a folder of their own."""
+        """The Arrow files that hold each file's usable rows. Each file's are in a folder of their own."""
         files = list(files)
         absent = {file.name: file for file in files if not self._folder(file.name, file.digest).exists()}
 
@@ -165,7 +165,7 @@ class RawIndex:
             if read.get(name) != file:
                 shutil.rmtree(self._folder(name, file.digest), ignore_errors=True)
                 raise PipelineError(f"{name}: it changed while it was being read. Run again once it is complete.")
-        return [list(self._folder(file.name, file.digest).iterdir()) for file in files]
+        return [sorted(self._folder(file.name, file.digest).iterdir()) for file in files]
 
     def _load(self) -> pl.DataFrame:
         try:
@@ -228,7 +228,7 @@ class RawIndex:
         with ThreadPoolExecutor(1) as beside:
             hashed = beside.submit(lambda: digest or table.digest())
             try:
-                staged = stage_table(table, self._source, self._zone, unfinished / "rows.parquet", others_order)
+                staged = stage_table(table, self._source, self._zone, unfinished, others_order)
                 file = file.model_copy(update=staged._asdict())
             except UnreadableFileError as error:
                 file.fault, file.months_mentioned = str(error), months_mentioned(table)

@@ -1,15 +1,13 @@
-"""Writes one table's typed rows to Parquet in scratch space, and sums up what it holds for each month."""
+"""Writes one table's typed rows to scratch space, and sums up what it holds for each month."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from odpipeline.feedback.progress import Progress
@@ -23,7 +21,7 @@ from odpipeline.sources.reading import read_batches
 from odpipeline.sources.times import TimeReader
 from odpipeline.spacetime.clocks import local_times
 from odpipeline.spacetime.months import Month
-from odpipeline.warehouse.parquet import CODED_TEXT, as_arrow
+from odpipeline.warehouse.parquet import as_arrow
 
 MAX_LINES_LOCATED = 1000
 _BOOKKEEPING = (LINE, FAULT, NOT_KEPT, CLOCK_CHANGE)
@@ -64,7 +62,7 @@ class Staged(NamedTuple):
 def stage_table(
     table: Opened, source: inputs.Source, zone: str, target: Path, others_order: inputs.DateOrder | None = None
 ) -> Staged:
-    """Writes the usable rows, if there are any, to `target`.
+    """Writes the usable rows to the empty folder `target`, as Arrow files whose names are in order.
 
     `others_order` is the date order of the source's other files, for a table that does not settle its own.
     """
@@ -87,7 +85,7 @@ def stage_table(
 
 
 def _write(table: Opened, source: inputs.Source, zone: str, times: TimeReader, target: Path) -> Staged:
-    tally, writer = _Tally(zone), None
+    tally = _Tally(zone)
     progress = Progress(f"Reading {table.name}, line")
 
     def typed(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -98,17 +96,16 @@ def _write(table: Opened, source: inputs.Source, zone: str, times: TimeReader, t
             if batch.height:
                 yield typed_rows(batch, source, times)
 
-    target.unlink(missing_ok=True)
-    with ExitStack() as held:
-        for rows in _one_ahead(typed(_one_ahead(read_batches(table, source_fields(source), source.preset)))):
-            tally.add(rows.select("time", *_BOOKKEEPING))
-            progress.reach(rows[LINE][-1])
-            if rows[FAULT].count() or rows[NOT_KEPT].any():
-                rows = rows.filter(rows[FAULT].is_null() & ~rows[NOT_KEPT])
-            if rows.height:
-                columns = as_arrow(rows.drop(_BOOKKEEPING))
-                writer = writer or held.enter_context(_writer(target, columns.schema))
-                writer.write_table(columns)
+    for earlier in list(target.iterdir()):
+        earlier.unlink()
+    batches = _one_ahead(typed(_one_ahead(read_batches(table, source_fields(source), source.preset))))
+    for number, rows in enumerate(batches):
+        tally.add(rows.select("time", *_BOOKKEEPING))
+        progress.reach(rows[LINE][-1])
+        if rows[FAULT].count() or rows[NOT_KEPT].any():
+            rows = rows.filter(rows[FAULT].is_null() & ~rows[NOT_KEPT])
+        if rows.height:
+            _write_part(as_arrow(rows.drop(_BOOKKEEPING).rechunk()), target / f"{number:08}.arrow")
     return Staged(tally.months(), tally.quiet_messages)
 
 
@@ -122,11 +119,14 @@ def _one_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
             batch = following.result()
 
 
-def _writer(target: Path, schema: pa.Schema) -> pq.ParquetWriter:
-    repetitive = [field.name for field in schema if field.type == CODED_TEXT]
-    return pq.ParquetWriter(
-        target, schema, compression="none", use_dictionary=repetitive, write_statistics=["time"], store_schema=False
-    )
+def _write_part(rows: pa.Table, path: Path) -> None:
+    with path.open("wb") as file, pa.ipc.new_file(file, rows.schema) as writer:
+        writer.write_table(rows)
+
+
+def staged_sample(part: Path) -> pl.DataFrame:
+    """One staged file's rows, with ids and names as plain text."""
+    return pl.read_ipc(part.read_bytes()).cast({pl.Categorical: pl.String})
 
 
 class _Tally:

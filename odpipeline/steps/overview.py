@@ -9,6 +9,7 @@ from odpipeline.engine.result import Result
 from odpipeline.engine.step import Product
 from odpipeline.reporting.results import MonthSummary
 from odpipeline.settings.model import Settings
+from odpipeline.simulation.marking import is_simulated
 from odpipeline.steps.report import REPORT
 from odpipeline.steps.shared.stored_travel import FLOWS, volume_of
 from odpipeline.warehouse.tables import mobility, patterns, profiles
@@ -28,7 +29,6 @@ def overview_product(settings: Settings) -> Product:
 
 def _overview(context: ProductContext) -> None:
     from odpipeline.reporting.overview import render_overview
-    from odpipeline.simulation.workspace import is_simulated
 
     settings = context.settings
     months = [_summary(key, steps) for key, steps in context.months.items() if "od_tensor" in steps]

@@ -14,6 +14,7 @@ from odpipeline.reporting.clusters import for_publication
 from odpipeline.reporting.results import Changes, Ground, Method, Results, Study
 from odpipeline.reporting.suppression import stated
 from odpipeline.settings.model import Settings
+from odpipeline.simulation.marking import is_simulated
 from odpipeline.spacetime.calendar import calendar_days
 from odpipeline.spacetime.day_periods import period_names
 from odpipeline.steps.decision_record import DECISIONS
@@ -63,7 +64,6 @@ def _report(studies: Sequence[Step], context: StepContext) -> None:
 
 
 def _results(context: StepContext, studies: Sequence[Step]) -> Results:
-    from odpipeline.simulation.workspace import is_simulated
 
     settings, upstream, min_devices = context.settings, context.upstream, context.settings.privacy.min_devices
     published, usual, counting = (

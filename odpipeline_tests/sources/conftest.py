@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 from odpipeline.engine import raw_rows
+from odpipeline.sources.staging import staged_sample
 from odpipeline.steps.graph import open_workspace
 
 
@@ -29,7 +30,7 @@ class Raw:
         """The rows of the month's files. Times are given as text, in UTC."""
         with self.workspace() as workspace:
             parts = [part for parts in raw_rows.staged_parts(workspace, workspace.month(month)) for part in parts]
-            rows = pl.read_parquet(parts, columns=list(columns))
+            rows = pl.concat(staged_sample(part).select(columns) for part in parts)
         return rows.with_columns(pl.col(pl.Datetime("us", "UTC")).dt.strftime("%m-%d %H:%M:%S")).rows()
 
     def contents(self, month="2025-05"):
