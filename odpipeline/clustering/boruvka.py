@@ -43,6 +43,7 @@ class _Forest(NamedTuple):
 
     owners: np.ndarray  # The component of a point, or of everything in a box.
     parents: np.ndarray
+    components: np.ndarray  # Their names, in the first so many places as there are components.
     best: Edges  # The best known edge from each point out of its component.
     settled: np.ndarray  # Whether that edge is known to be the best there is.
     floor: np.ndarray  # No edge out of the component from this point has a lower reach.
@@ -98,15 +99,15 @@ def _try_neighbours(points: np.ndarray, near: Neighbourhoods, forest: _Forest, s
         if best.target[point] >= 0 and owners[np.uint32(best.target[point])] == owner:
             best.target[point], best.reach[point], forest.settled[point] = -1, np.inf, False
         if best.target[point] < 0 and not forest.surrounded[point]:
+            outside = 0
+            for at in range(listed):
+                outside |= (owners[near.neighbours[point, at]] != owner) << at
             # Listed points lie within the core distance, in tie-breaking order. So the first with least reach wins.
             least, chosen = np.inf, -1
-            for at in range(listed):
-                other = near.neighbours[point, at]
-                if other < 0 or least == near.core[point]:
-                    break
-                reach = max(near.core[np.uint32(other)], near.core[point])
-                is_better = (owners[np.uint32(other)] != owner) & (reach < least)
-                least, chosen = reach if is_better else least, other if is_better else chosen
+            while outside and least > near.core[point]:
+                other, outside = near.neighbours[point, np.uint64(first_bit(outside))], outside & (outside - 1)
+                reach = max(near.core[other], near.core[point])
+                least, chosen = min(reach, least), as_int64(other) if reach < least else chosen
             forest.surrounded[point], forest.settled[point] = chosen < 0, least == near.core[point]
             if chosen >= 0:
                 _offer(best, near, points, point, np.uint64(chosen))
@@ -187,14 +188,15 @@ def _precedes(best: Edges, keys: np.ndarray, a: int, b: int) -> bool:
 def _join(tree: BoxTree, keys: np.ndarray, forest: _Forest, idle: int, edges: Edges, joined: int) -> tuple[int, int]:
     """Add each component's best edge, and bring `owners` up to date. Returns the edges so far, and the largest."""
     best, owners, chosen, sizes = forest.best, forest.owners, forest.chosen, forest.sizes
-    largest = idle
+    largest, components, count = idle, forest.components, tree.size - joined
     for point in range(np.uint64(tree.size)):
         owner = np.uint32(owners[point])
         if not forest.settled[point] or owner == idle:
             continue
         if chosen[owner] < 0 or _precedes(best, keys, as_int64(point), as_int64(chosen[owner])):
             chosen[owner] = point
-    for component in range(np.uint64(tree.size)):
+    for at in range(count):
+        component = components[at]
         if chosen[component] < 0:
             continue
         source = np.uint32(chosen[component])
@@ -208,8 +210,14 @@ def _join(tree: BoxTree, keys: np.ndarray, forest: _Forest, idle: int, edges: Ed
             edges.source[joined], edges.target[joined] = first, source + target - first
             edges.reach[joined], edges.length[joined] = best.reach[source], best.length[source]
             joined += 1
+    left = 0
+    for at in range(count):
+        component = components[left] = components[at]
+        root = forest.parents[component] = find_root(forest.parents, as_int64(component))
+        forest.ceiling[component] = np.inf
+        left += root == component
     for point in range(np.uint64(tree.size)):
-        owners[point] = find_root(forest.parents, as_int64(owners[point]))
+        owners[point] = forest.parents[np.uint32(owners[point])]
     for box in range(tree.first.size - 1, -1, -1):
         first = as_int64(tree.first[box])
         is_mixed = differing(load(owners, first), fill(owners[first])) & (1 << tree.children[box]) - 1
@@ -227,7 +235,6 @@ def _round(
     tree: BoxTree, points: np.ndarray, near: Neighbourhoods, forest: _Forest, idle: int, workers: Workers
 ) -> None:
     size, stage = tree.size, "Spanning tree, points searched this round"
-    forest.ceiling.fill(np.inf)
     workers.spread(lambda start, stop: _try_neighbours(points, near, forest, start, stop), size, stage)
 
     def work(start: int, stop: int) -> None:
@@ -268,6 +275,7 @@ def minimum_spanning_tree(x: np.ndarray, distinct: Distinct, min_samples: int) -
         forest = _Forest(
             owners=owners,
             parents=owners[:size].copy(),
+            components=np.arange(size, dtype=np.uint32),
             best=_no_edges(size),
             settled=np.zeros(size, bool),
             floor=near.core.copy(),

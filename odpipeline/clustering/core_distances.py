@@ -19,7 +19,7 @@ class Neighbourhoods(NamedTuple):
     """By tree slot. Distances are squared."""
 
     core: np.ndarray
-    neighbours: np.ndarray  # The nearest other points, by distance and then by key, padded with -1.
+    neighbours: np.ndarray  # The nearest other points, by distance and then by key, padded with the point.
     keys: np.ndarray  # The points' fingerprints, which settle ties.
 
 
@@ -80,7 +80,7 @@ def _measure(points: np.ndarray, weights: np.ndarray, point: int, found: _Found,
         missing -= weights[other]
         core = min(core, squared) if missing <= 0 else core
         if place < listed.size:
-            listed[place] = other if squared <= core else -1
+            listed[place] = other if squared <= core else np.uint32(point)
     out.core[point] = core
 
 
@@ -102,7 +102,7 @@ def _search(
         for point in range(leaf, min(leaf + WIDTH, tree.size)):
             lanes |= (weights[point] <= found.ranked.size) << point - leaf
             for place in range(out.neighbours.shape[1]):
-                out.neighbours[np.uint64(point), place] = -1
+                out.neighbours[np.uint64(point), place] = point
         store(search.floor, 0, fill(on_screen(tree.projection, 0.0)))
         while lanes:
             _share_out(tree, search, leaf, lanes, screen_around(tree, search, weights, leaf, lanes), found)
@@ -118,7 +118,7 @@ def neighbourhoods(
     tree: BoxTree, points: np.ndarray, distinct: Distinct, slack: np.ndarray, min_samples: int, workers: Workers
 ) -> Neighbourhoods:
     """A core distance reaches the `min_samples`-th other row, counting a point's own repeats."""
-    listed = np.empty((tree.size, min(min_samples, _NEIGHBOURS_KEPT)), np.int32)
+    listed = np.empty((tree.size, min(min_samples, _NEIGHBOURS_KEPT)), np.uint32)
     out, weights = Neighbourhoods(np.zeros(tree.size), listed, distinct.fingerprints), distinct.weights
 
     def work(start: int, stop: int) -> None:

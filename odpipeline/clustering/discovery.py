@@ -20,6 +20,7 @@ from odpipeline.clustering import inputs, reference
 from odpipeline.clustering.boruvka import minimum_spanning_tree
 from odpipeline.clustering.distinct import distinct_rows
 from odpipeline.clustering.hierarchy import Dendrogram, flat_clusters, single_linkage
+from odpipeline.clustering.sorting import sort_order
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +50,10 @@ def spanning_tree(x: ArrayLike, min_samples: int = 16, *, weights: ArrayLike | N
     points, edges, squared_core = minimum_spanning_tree(rows, points, min_samples)
     core, reach = np.sqrt(squared_core), np.sqrt(edges.reach)
     dendrogram = single_linkage(edges.source, edges.target, points.weights, np.concatenate([core, reach]))
-    # The repeats of a point join each other at its core distance. Sorted, they add up alike in any order of rows.
-    repeated = np.flatnonzero(points.weights > 1)
-    within = np.sort(core[repeated] * (points.weights[repeated] - 1)).sum()
+    # The repeats of a point join each other at its core distance. The sum must not depend on the order of rows.
+    within = (
+        (core * (points.weights - 1)).take(sort_order(points.fingerprints)).sum() if points.weights.max() > 1 else 0
+    )
     return SpanningTree(dendrogram, points.point_of_row, float(reach.sum() + within))
 
 
