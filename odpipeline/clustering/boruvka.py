@@ -206,8 +206,8 @@ def _join(tree: BoxTree, keys: np.ndarray, forest: _Forest, idle: int, edges: Ed
             root = unite(forest.parents, sizes, a, b)
             largest = root if sizes[root] >= sizes[largest] else largest
             target = np.uint32(best.target[source])
-            first = source if keys[source] < keys[target] else target
-            edges.source[joined], edges.target[joined] = first, source + target - first
+            lower = source if keys[source] < keys[target] else target
+            edges.source[joined], edges.target[joined] = lower, source + target - lower
             edges.reach[joined], edges.length[joined] = best.reach[source], best.length[source]
             joined += 1
     left = 0

@@ -12,7 +12,19 @@ import numpy as np
 from odpipeline.clustering.box_tree import BoxTree, boxes_at, points_at, to_boxes, to_points
 from odpipeline.clustering.projection import on_screen, project_row
 from odpipeline.clustering.runtime import as_int64, inline
-from odpipeline.clustering.simd import WIDTH, at_most, differing, fill, first_bit, keep, load, lower, smallest, subtract
+from odpipeline.clustering.simd import (
+    WIDTH,
+    at_most,
+    differing,
+    fill,
+    first_bit,
+    keep,
+    load,
+    lower,
+    smallest,
+    store_flagged,
+    subtract,
+)
 
 _AT_ONCE = 4
 _FIRST, _SIZE, _PENDING = range(3)
@@ -44,7 +56,7 @@ def new_group_search(tree: BoxTree, size: int, owners: np.ndarray = _NO_OWNERS) 
         limit=np.empty(size, tree.points.dtype),
         owners=owners,
         scratch=np.empty(tree.projection.axes.shape[1]),
-        members=np.empty((levels, size + _AT_ONCE), np.uint32),
+        members=np.empty((levels, size + WIDTH), np.uint32),
         path=np.empty((levels, 3), np.int64),
     )
 
@@ -161,9 +173,9 @@ def next_leaf(tree: BoxTree, group: GroupSearch, level: int, scouting: bool) -> 
         lane, size = first_bit(pending), as_int64(0)
         path[level, _PENDING] = pending & (pending - 1)
         members, below = group.members[level], group.members[level + 1]
-        for i in range(path[level, _SIZE]):
-            word = below[np.uint64(size)] = members[i]
-            size += (as_int64(word) >> lane) & 1
+        for i in range(0, path[level, _SIZE], WIDTH):
+            valid = (1 << min(path[level, _SIZE] - i, WIDTH)) - 1
+            size += store_flagged(below, size, load(members, i), lane, valid)
         box = path[level, _FIRST] + lane - tree.size
         first, level = as_int64(tree.first[box]), level + 1
         union, size = _screen(tree, group, level, size, first, as_int64(tree.children[box]), scouting)

@@ -21,11 +21,20 @@ from odpipeline.clustering.projection import (
     screen_limit,
     squared_distance,
 )
-from odpipeline.clustering.runtime import Workers, as_int64, kernel, read_only
-from odpipeline.clustering.simd import first_bit
+from odpipeline.clustering.runtime import Workers, as_int64, inline, kernel, read_only
+from odpipeline.clustering.simd import WIDTH, first_bit
 
 _GROUP = 2560
 _REPEAT = -1.0
+_ROWS_AHEAD = 4
+
+
+@inline
+def _prefetch_found(tree: BoxTree, group: GroupSearch, points: np.ndarray, level: int, first: int, size: int) -> None:
+    """The first point that each of a leaf's members wants. For one that wants none, any is quicker than a branch."""
+    for i in range(size):
+        slot = first + first_bit(member_at(group, level, i)[1] | 1 << WIDTH - 1)
+        prefetch_row(points, as_int64(tree.order[min(slot, tree.size - 1)]))
 
 
 @kernel
@@ -44,7 +53,7 @@ def _label(
             if stop > 0 and same_row(x, stop, stop - 1):
                 squared[stop] = _REPEAT
             else:
-                prefetch_row(points, as_int64(nearest[min(stop + 4, len(x) - 1)]))
+                prefetch_row(points, as_int64(nearest[min(stop + _ROWS_AHEAD, len(x) - 1)]))
                 squared[stop] = (
                     squared_distance(x, stop, points, as_int64(nearest[stop])) if nearest[stop] >= 0 else np.inf
                 )
@@ -61,6 +70,7 @@ def _label(
             level = launch(tree, group, asking)
             while level >= 0:
                 level, first, members = next_leaf(tree, group, level, stage == 0)
+                _prefetch_found(tree, group, points, level, first, members)
                 for i in range(members):
                     query, wanted = member_at(group, level, i)
                     while wanted:

@@ -6,6 +6,7 @@ and stores take a flat offset and check no bounds.
 """
 
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 from llvmlite import ir
@@ -154,6 +155,37 @@ def keep(_: Any, lanes: Any, bits: Any) -> Any:
         return builder.select(flags, vector, _broadcast(builder, vector.type.element(float("inf"))))
 
     return _emits(lanes(lanes, types.int64), emit)
+
+
+@_operation
+def store_flagged(_: Any, array: Any, offset: Any, lanes: Any, bit: Any, valid: Any) -> Any:
+    """Store side by side the `valid` lanes of integers that have this `bit` set, and count them.
+
+    A whole vector's room is overwritten. Half a vector at a time, the lanes are picked by a table, in one instruction.
+    """
+    half = WIDTH // 2
+    picks = [sorted(range(half), key=lambda lane: not flags >> lane & 1) for flags in range(1 << half)]
+
+    def emit(context: Any, builder: Any, values: Any, at: Any, vector: Any, position: Any, mask: Any) -> Any:
+        table = context.insert_const_bytes(builder.module, bytes(chain(*picks)), "picks")
+        table = builder.bitcast(table, ir.VectorType(ir.IntType(8), half).as_pointer())
+        shift = _broadcast(builder, builder.sub(_I32(31), builder.trunc(position, _I32)))
+        is_set = builder.icmp_signed("<", builder.shl(vector, shift), ir.Constant(vector.type, None))
+        flagged, count = builder.and_(_bits(builder, is_set), mask), _I64(0)
+        for first in (0, half):
+            flags = builder.and_(builder.lshr(flagged, _I64(first)), _I64((1 << half) - 1))
+            chosen = builder.zext(builder.load(builder.gep(table, [flags]), align=1), ir.VectorType(_I32, half))
+            own = builder.shuffle_vector(vector, vector, ir.Constant(chosen.type, list(range(first, first + half))))
+            packed = ir.Constant(own.type, None)
+            for lane in map(_I32, range(half)):
+                value = builder.extract_element(own, builder.extract_element(chosen, lane))
+                packed = builder.insert_element(packed, value, lane)
+            address = _address(context, builder, array, values, builder.add(at, count))
+            builder.store(packed, builder.bitcast(address, packed.type.as_pointer()), align=4)
+            count = builder.add(count, builder.ctpop(flags))
+        return count
+
+    return _emits(types.int64(array, types.int64, lanes, types.int64, types.int64), emit)
 
 
 @_operation

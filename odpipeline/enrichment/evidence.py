@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from odpipeline.clustering import indicators
-from odpipeline.compute.jobs import Job
+from odpipeline.clustering.runtime import Workers
+from odpipeline.compute.jobs import Job, result_of
 from odpipeline.enrichment import epochs, rule
 from odpipeline.enrichment.association import Association, association
 from odpipeline.enrichment.refits import Chain, Refits
@@ -27,7 +28,7 @@ def weigh(refits: Refits, options: Evidence, pair_ends: np.ndarray | None = None
     seeds = [chain.options.seed + offset for offset in range(options.seeds)]
     refits.fit(chain.recipe(name).with_options(seed=seed) for name in chain.fitted for seed in seeds)
     retaken = {seed: retake_steps(chain, partial(_labels_under, refits, seed)) for seed in seeds}
-    links = dict(refits.compute.run([_link_job(chain, name, options, pair_ends) for name in chain.candidates]))
+    links = result_of(refits.compute, _links_job(chain, options, pair_ends))
     verdicts = []
     for position, name in enumerate(chain.candidates):
         link, accepting = links[position], sum(retaken[seed][name].is_epoch for seed in seeds)
@@ -47,9 +48,18 @@ def _labels_under(refits: Refits, seed: int, name: str) -> np.ndarray:
     return refits.labels(refits.chain.recipe(name).with_options(seed=seed))
 
 
-def _link_job(chain: Chain, name: str, options: Evidence, pair_ends: np.ndarray | None) -> Job:
+def _links_job(chain: Chain, options: Evidence, pair_ends: np.ndarray | None) -> Job:
     work = partial(association, permutations=options.permutations, seed=chain.options.seed, pair_ends=pair_ends)
-    return Job(work, [chain.fitted[name].variable, chain.reference(name).epoch.labels])
+    variables = [chain.fitted[name].variable for name in chain.candidates]
+    references = [chain.reference(name).epoch.labels for name in chain.candidates]
+    return Job(partial(_side_by_side, work), [*variables, *references])
+
+
+def _side_by_side(work: Callable[..., Association], *inputs: Any) -> list[Association]:
+    """The inputs are the variables, then as many partitions. One test keeps only one core busy."""
+    count = len(inputs) // 2
+    with Workers() as workers:
+        return workers.map(lambda at: work(inputs[at], inputs[count + at]), range(count))
 
 
 def retake_steps(chain: Chain, labels_of: Callable[[str], np.ndarray]) -> Mapping[str, rule.Decision]:
