@@ -35,9 +35,7 @@ def write_compressed(rows: pl.DataFrame, path: Path) -> None:
 
 
 def write_as_differences(rows: pl.DataFrame, path: Path) -> None:
-    """For single journeys or sightings. Their times are mostly in order, so steps are smaller than values, and this
-    takes less space and time than compression does.
-    """
+    """For journeys and sightings, whose times are mostly in order. It is smaller and quicker than compression."""
     stepping = rows.select(pl.selectors.integer() | pl.selectors.datetime()).columns
     with path.open("wb") as file:
         pq.write_table(

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import cache
+from threading import Lock
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -11,6 +12,9 @@ from odpipeline.warehouse.table import Table
 
 if TYPE_CHECKING:
     from pandera.polars import DataFrameSchema
+
+# Pandera makes no promise that threads may share a schema.
+_PANDERA = Lock()
 
 
 class CheckFailedError(PipelineError):
@@ -37,7 +41,8 @@ def validated(table: Table, rows: pl.DataFrame, tally: Counter[str] | None = Non
             {name: table.schema[name] for name in table.schema if name not in coded}
         )
         if typed.height:
-            pandera_schema(table, coded).validate(typed)
+            with _PANDERA:
+                pandera_schema(table, coded).validate(typed)
     except (SchemaError, pl.exceptions.ColumnNotFoundError, pl.exceptions.InvalidOperationError) as error:
         raise CheckFailedError(
             table.schema_check, f"The table {table.name} does not meet its schema, so it was not written: {error}"
