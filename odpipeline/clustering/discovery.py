@@ -51,10 +51,10 @@ def spanning_tree(x: ArrayLike, min_samples: int = 16, *, weights: ArrayLike | N
     core, reach = np.sqrt(squared_core), np.sqrt(edges.reach)
     dendrogram = single_linkage(edges.source, edges.target, points.weights, np.concatenate([core, reach]))
     # The repeats of a point join each other at its core distance. The sum must not depend on the order of rows.
-    within = (
-        (core * (points.weights - 1)).take(sort_order(points.fingerprints)).sum() if points.weights.max() > 1 else 0
-    )
-    return SpanningTree(dendrogram, points.point_of_row, float(reach.sum() + within))
+    within = core * (points.weights - 1)
+    if within.any():
+        within = within.take(sort_order(points.fingerprints))
+    return SpanningTree(dendrogram, points.point_of_row, float(reach.sum() + within.sum()))
 
 
 def _selection(min_cluster_size: int, epsilon: float) -> tuple[int, float]:

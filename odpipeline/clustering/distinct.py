@@ -26,15 +26,9 @@ class Distinct(NamedTuple):
 
     def rearranged(self, order: np.ndarray) -> Distinct:
         places = np.empty(len(order), np.int32)
-        _invert(order.astype(np.int32, copy=False), places)
+        places[order] = np.arange(len(order), dtype=np.int32)
         rows, weights, fingerprints = (one.take(order) for one in (self.rows, self.weights, self.fingerprints))
         return Distinct(rows, weights, places.take(self.point_of_row), fingerprints)
-
-
-@kernel
-def _invert(order: np.ndarray, places: np.ndarray) -> None:
-    for place in range(order.size):
-        places[np.uint32(order[place])] = place
 
 
 @inline

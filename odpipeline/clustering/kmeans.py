@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from odpipeline.clustering import inputs, reference
 from odpipeline.clustering.box_tree import BoxTree, box_tree, refit
 from odpipeline.clustering.labelling import find_nearest, label_rows
-from odpipeline.clustering.projection import Projection, prefetch_row, project, project_row, projection_of
+from odpipeline.clustering.projection import Projection, prefetch_row, project, project_again, projection_of
 from odpipeline.clustering.runtime import Workers, as_int64, kernel, read_only
 from odpipeline.clustering.seeding import seed_centres
 from odpipeline.clustering.simd import prefetch
@@ -120,14 +120,6 @@ def _take(x: np.ndarray, labels: np.ndarray, drawn: np.ndarray, batch: np.ndarra
 
 
 @kernel
-def _project_again(
-    projection: Projection, centres: np.ndarray, moved: np.ndarray, scratch: np.ndarray, projected: np.ndarray
-) -> None:
-    for centre in moved:
-        project_row(projection, centres, centre, scratch, projected, centre * projection.rank)
-
-
-@kernel
 def _move_centres(batch: np.ndarray, labels: np.ndarray, centres: np.ndarray, counts: np.ndarray) -> None:
     """Keep each centre at the mean of all the rows that it has been given."""
     for row in range(len(batch)):
@@ -153,7 +145,7 @@ def _fit(x: np.ndarray, weights: np.ndarray, options: KMeansOptions, workers: Wo
     rows, k, size = len(x), options.k, min(options.batch_size, len(x))
     rng, projection = np.random.RandomState(options.seed), projection_of(x)
     centres = _initial_centres(projection, x, weights, options, rng, workers)
-    projected, scratch = project(projection, read_only(centres))[0], np.empty(projection.axes.shape[1])
+    projected = project(projection, read_only(centres))[0]
     tree, counts, labels = box_tree(projection, projected), np.zeros(k), np.full(rows, -1, np.int32)
     batch, nearest = np.empty((size, x.shape[1])), np.empty(size, np.int32)
     smoothing = min(2 * size / (rows + 1), 1)
@@ -173,7 +165,7 @@ def _fit(x: np.ndarray, weights: np.ndarray, options: KMeansOptions, workers: Wo
             projected = project(projection, read_only(centres))[0]
             tree = box_tree(projection, projected)
         else:
-            _project_again(projection, centres, np.flatnonzero(np.bincount(nearest) > 0), scratch, projected)
+            project_again(projection, read_only(centres), np.flatnonzero(np.bincount(nearest) > 0), projected)
             refit(tree, projected)
         progress.reach(step)
         # The first batch measures only the seeding.

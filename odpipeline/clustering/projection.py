@@ -123,13 +123,12 @@ def screen_limit(projection: Projection, squared: float, slack: float) -> np.flo
 def _project(
     projection: Projection,
     x: np.ndarray,
-    start: int,
-    stop: int,
+    rows: np.ndarray,
     scratch: np.ndarray,
     out: np.ndarray,
     slack: np.ndarray,
 ) -> None:
-    for row in range(start, stop):
+    for row in rows:
         slack[row] = project_row(projection, x, row, scratch, out, row * projection.rank)
 
 
@@ -138,10 +137,15 @@ def project(projection: Projection, x: np.ndarray, workers: Workers | None = Non
     out, slack = np.zeros(len(x) * projection.rank + WIDTH, projection.rounding.dtype), np.empty(len(x))
 
     def work(start: int, stop: int) -> None:
-        _project(projection, x, start, stop, np.empty(projection.axes.shape[1]), out, slack)
+        _project(projection, x, np.arange(start, stop), np.empty(projection.axes.shape[1]), out, slack)
 
     if workers:
         workers.spread(work, len(x), "Projecting")
     else:
         work(0, len(x))
     return out, slack
+
+
+def project_again(projection: Projection, x: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    """Bring the coordinates that `project` gave up to date, for these rows that have moved."""
+    _project(projection, x, rows, np.empty(projection.axes.shape[1]), out, np.empty(len(x)))

@@ -60,11 +60,11 @@ class _Output:
         self._writing.append((table, self._writer.submit(self._validate_and_write, table, rows, path)))
 
     def _validate_and_write(self, table: Table, rows: pl.DataFrame, path: Path) -> Counter[str]:
-        tally = Counter[str]()
-        rows = validated(table, rows, tally)
+        """Counts the rows that were checked, and their nulls."""
+        rows = validated(table, rows)
         (write_as_differences if table.device_level else write_compressed)(rows, path)
         self._sealing.append(self._sealer.submit(_seal, path))
-        return tally
+        return Counter(rows=rows.height, **{f"null {one.name}": one.null_count() for one in rows if one.has_nulls()})
 
     def copy(self, result: Result, file: StoredFile) -> None:
         """Takes a stored file into this result as it is."""

@@ -35,7 +35,7 @@ def tick_of(microseconds: np.ndarray, ticks: Iterable[int] = (1_000_000, 1000)) 
     return 1
 
 
-def taken(rows: pl.DataFrame, order: np.ndarray) -> pl.DataFrame:
+def taken[Rows: (pl.DataFrame, pl.Series)](rows: Rows, order: np.ndarray) -> Rows:
     """`rows[order]`, without the time that polars spends on looking for negative positions."""
     return rows[pl.Series(order.astype(np.uint32))]
 

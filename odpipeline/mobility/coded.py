@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from odpipeline.mobility.batches import taken
 from odpipeline.warehouse.table import Table
 
 
@@ -24,7 +25,7 @@ def ends_of(pair: np.ndarray, sensors: int) -> tuple[np.ndarray, np.ndarray]:
 
 def ids_of(codes: np.ndarray, sensors: pl.Series) -> pl.Series:
     """`sensors` is an enum."""
-    return sensors[pl.Series(codes.astype(np.uint32))]
+    return taken(sensors, codes)
 
 
 def read_part(path: Path, table: Table, sensors: pl.Series, columns: Sequence[str] = ()) -> pl.DataFrame:

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from odpipeline.mobility import batches
 from odpipeline.mobility.coded import as_frame
+from odpipeline.warehouse.parquet import CODED_TEXT
 
 
 class _Part(NamedTuple):
@@ -41,7 +42,7 @@ class _Part(NamedTuple):
         """An optional column that the raw file lacks."""
         if column.endswith(("_lat", "_lon")):
             return pa.nulls(self.rows, pa.float64())
-        return pa.nulls(self.rows, pa.uint64() if column == "device" else pa.dictionary(pa.int32(), pa.large_string()))
+        return pa.nulls(self.rows, pa.uint64() if column == "device" else CODED_TEXT)
 
 
 def _mapped(path: Path) -> pa.Table:

@@ -80,6 +80,8 @@ def stage_table(
             raise dates.DateOrderNeededError
         dates.refuse_scattering(times.written, others_order)
     if verdict.order not in (None, times.order):
+        for misread in list(target.iterdir()):
+            misread.unlink()
         staged, _ = staged_with(verdict.order)
     return staged._replace(date_order=verdict.order, month_if_year_first=verdict.month_if_year_first)
 
@@ -96,8 +98,6 @@ def _write(table: Opened, source: inputs.Source, zone: str, times: TimeReader, t
             if batch.height:
                 yield typed_rows(batch, source, times)
 
-    for earlier in list(target.iterdir()):
-        earlier.unlink()
     batches = _one_ahead(typed(_one_ahead(read_batches(table, source_fields(source), source.preset))))
     for number, rows in enumerate(batches):
         tally.add(rows.select("time", *_BOOKKEEPING))

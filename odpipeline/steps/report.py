@@ -64,7 +64,6 @@ def _report(studies: Sequence[Step], context: StepContext) -> None:
 
 
 def _results(context: StepContext, studies: Sequence[Step]) -> Results:
-
     settings, upstream, min_devices = context.settings, context.upstream, context.settings.privacy.min_devices
     published, usual, counting = (
         upstream[FLOWS],

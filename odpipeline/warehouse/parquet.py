@@ -7,7 +7,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-_CODED_TEXT = pa.dictionary(pa.int32(), pa.large_string())
+CODED_TEXT = pa.dictionary(pa.int32(), pa.large_string())
 # Fixed row groups make equal rows give equal bytes, and so an equal data version.
 _ROWS_IN_A_GROUP = 500_000
 
@@ -20,7 +20,7 @@ def scan_parquet(paths: Path | list[Path]) -> pl.LazyFrame:
 def as_arrow(rows: pl.DataFrame) -> pa.Table:
     """Enums become dictionaries of one type, whatever their categories, and are read back as text."""
     table = rows.to_arrow()
-    fields = [(one.name, _CODED_TEXT if pa.types.is_dictionary(one.type) else one.type) for one in table.schema]
+    fields = [(one.name, CODED_TEXT if pa.types.is_dictionary(one.type) else one.type) for one in table.schema]
     return table.cast(pa.schema(fields))
 
 

@@ -1,6 +1,5 @@
 """Checks rows against a table's Pandera schema before they are written."""
 
-from collections import Counter
 from functools import cache
 from threading import Lock
 from typing import TYPE_CHECKING
@@ -23,8 +22,8 @@ class CheckFailedError(PipelineError):
         self.check = check
 
 
-def validated(table: Table, rows: pl.DataFrame, tally: Counter[str] | None = None) -> pl.DataFrame:
-    """The table's columns of `rows`, in its order and types. `tally` counts the rows checked, and their nulls."""
+def validated(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
+    """The table's columns of `rows`, in its order and types."""
     # Importing Pandera takes a third of a second, which a run with nothing to do should not pay.
     from pandera.errors import SchemaError
 
@@ -47,8 +46,6 @@ def validated(table: Table, rows: pl.DataFrame, tally: Counter[str] | None = Non
         raise CheckFailedError(
             table.schema_check, f"The table {table.name} does not meet its schema, so it was not written: {error}"
         ) from None
-    if tally is not None:
-        tally.update(rows=typed.height, **{f"null {one.name}": one.null_count() for one in typed if one.has_nulls()})
     return typed
 
 
