@@ -4,12 +4,13 @@ Edges are totally ordered: by reachability, then by plain distance, then by the 
 is therefore unique, whatever the order of the rows and however threads interleave. Distances are squared.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from odpipeline.clustering.box_tree import BoxTree, blurred_points, box_tree
-from odpipeline.clustering.core_distances import Neighbourhoods, neighbourhoods
+from odpipeline.clustering.core_distances import SEARCH_SPAN, Neighbourhoods, neighbourhoods
 from odpipeline.clustering.distinct import Distinct
 from odpipeline.clustering.group_search import (
     GroupSearch,
@@ -22,12 +23,25 @@ from odpipeline.clustering.group_search import (
 )
 from odpipeline.clustering.projection import exact_projection, project, projection_of, screen_limit, squared_distance
 from odpipeline.clustering.runtime import Workers, as_int64, inline, kernel, read_only
-from odpipeline.clustering.simd import differing, fill, first_bit, load
-from odpipeline.clustering.sorting import sort_order
+from odpipeline.clustering.simd import (
+    WIDTH,
+    at_most,
+    differing,
+    fill,
+    first_bit,
+    gather,
+    higher,
+    keep,
+    load,
+    prefetch,
+    smallest,
+)
+from odpipeline.clustering.sorting import run_starts, sort_order, ties
 from odpipeline.feedback.progress import Progress
 
 _MIXED = -1
 _BLURRED_PAIRS_PER_POINT = 100
+_AHEAD = 12
 _GROUP = 256  # Small, so that an edge found by one group soon bounds the next.
 
 
@@ -44,9 +58,9 @@ class _Forest(NamedTuple):
     owners: np.ndarray  # The component of a point, or of everything in a box.
     parents: np.ndarray
     components: np.ndarray  # Their names, in the first so many places as there are components.
-    best: Edges  # The best known edge from each point out of its component.
+    best: Edges  # The best known edge from each point out of its component. Without one, the reach is infinite.
     settled: np.ndarray  # Whether that edge is known to be the best there is.
-    floor: np.ndarray  # No edge out of the component from this point has a lower reach.
+    floor: np.ndarray  # A search found no edge out of the component from this point with a lower reach.
     surrounded: np.ndarray  # Whether all the point's listed neighbours are in its component.
     sizes: np.ndarray  # The points in each component.
     # Some edge out of the component has this reach. Threads lower it without a lock: a lost update leaves the reach of
@@ -62,15 +76,6 @@ def find_root(parents: np.ndarray, item: int) -> int:
         parents[at] = parents[above]
         at, above = above, np.uint32(parents[above])
     return as_int64(above)
-
-
-@inline
-def unite(parents: np.ndarray, sizes: np.ndarray, a: int, b: int) -> int:
-    """Put the smaller of two roots under the larger, which is returned."""
-    root = a if sizes[np.uint32(a)] >= sizes[np.uint32(b)] else b
-    parents[np.uint32(a + b - root)] = root
-    sizes[np.uint32(root)] = sizes[np.uint32(a)] + sizes[np.uint32(b)]
-    return root
 
 
 @inline
@@ -91,28 +96,38 @@ def _offer(best: Edges, near: Neighbourhoods, points: np.ndarray, point: int, ot
 
 
 @kernel
-def _try_neighbours(points: np.ndarray, near: Neighbourhoods, forest: _Forest, start: int, stop: int) -> None:
-    """Keep last round's edges that still lead out, and look for others in the neighbour lists."""
-    best, owners, listed = forest.best, forest.owners, near.neighbours.shape[1]
+def _try_neighbours(
+    points: np.ndarray, near: Neighbourhoods, forest: _Forest, idle: int, pairs: np.ndarray, start: int, stop: int
+) -> None:
+    """Keep last round's edges that still lead out, and look for others in the neighbour lists.
+
+    Each pass lists the points that the next needs, in `pairs`. That spares branches which no processor could predict.
+    """
+    best, owners, count = forest.best, forest.owners, np.uint64(0)
     for point in range(np.uint64(start), np.uint64(stop)):
-        owner = owners[point]
-        if best.target[point] >= 0 and owners[np.uint32(best.target[point])] == owner:
-            best.target[point], best.reach[point], forest.settled[point] = -1, np.inf, False
-        if best.target[point] < 0 and not forest.surrounded[point]:
-            outside = 0
-            for at in range(listed):
-                outside |= (owners[near.neighbours[point, at]] != owner) << at
-            # Listed points lie within the core distance, in tie-breaking order. So the first with least reach wins.
-            least, chosen = np.inf, -1
-            while outside and least > near.core[point]:
-                other, outside = near.neighbours[point, np.uint64(first_bit(outside))], outside & (outside - 1)
-                reach = max(near.core[other], near.core[point])
-                least, chosen = min(reach, least), as_int64(other) if reach < least else chosen
-            forest.surrounded[point], forest.settled[point] = chosen < 0, least == near.core[point]
-            if chosen >= 0:
-                _offer(best, near, points, point, np.uint64(chosen))
-        if best.reach[point] < forest.ceiling[np.uint32(owner)]:
-            forest.ceiling[np.uint32(owner)] = best.reach[point]
+        leads_out = owners[best.target[point]] != owners[point]
+        best.reach[point] = best.reach[point] if leads_out else np.inf
+        forest.settled[point] &= leads_out
+        pairs[count, 0] = point
+        count += np.uint64(not (leads_out | forest.surrounded[point] | (owners[point] == idle)))
+    found = np.uint64(0)
+    for i in range(count):
+        point = pairs[i, 0]
+        prefetch(near.neighbours, as_int64(pairs[min(as_int64(i) + _AHEAD, len(pairs) - 1), 0]) * WIDTH)
+        outside = differing(gather(owners, near.neighbours, as_int64(point) * WIDTH), fill(owners[point]))
+        cores = gather(near.core, near.neighbours, as_int64(point) * WIDTH)
+        # Listed points lie within the core distance, in tie-breaking order. So the first with least reach wins.
+        reach = keep(higher(cores, fill(near.core[point])), outside)
+        least = smallest(reach)
+        forest.surrounded[point], forest.settled[point] = outside == 0, least == near.core[point]
+        pairs[found, 0] = point
+        pairs[found, 1] = near.neighbours[point, np.uint64(first_bit(at_most(reach, fill(least))))]
+        found += np.uint64(outside != 0)
+    for i in range(found):
+        _offer(best, near, points, pairs[i, 0], pairs[i, 1])
+    for point in range(np.uint64(start), np.uint64(stop)):
+        if best.reach[point] < forest.ceiling[np.uint32(owners[point])]:
+            forest.ceiling[np.uint32(owners[point])] = best.reach[point]
 
 
 @inline
@@ -143,7 +158,8 @@ def _search(
         size = scouts = as_int64(0)
         while start < stop and size < group.rows.size:
             owner = forest.owners[start]
-            if owner != idle and not forest.settled[start] and forest.floor[start] <= forest.ceiling[owner]:
+            least = max(forest.floor[start], near.core[start])
+            if owner != idle and not forest.settled[start] and least <= forest.ceiling[owner]:
                 add_query(tree, group, size, points, start)
                 forest.floor[start] = np.inf
                 enlist(group, scouts, size)
@@ -191,7 +207,7 @@ def _join(tree: BoxTree, keys: np.ndarray, forest: _Forest, idle: int, edges: Ed
     largest, components, count = idle, forest.components, tree.size - joined
     for point in range(np.uint64(tree.size)):
         owner = np.uint32(owners[point])
-        if not forest.settled[point] or owner == idle:
+        if (best.reach[point] > forest.ceiling[owner]) | (owner == idle) | (not forest.settled[point]):
             continue
         if chosen[owner] < 0 or _precedes(best, keys, as_int64(point), as_int64(chosen[owner])):
             chosen[owner] = point
@@ -200,20 +216,19 @@ def _join(tree: BoxTree, keys: np.ndarray, forest: _Forest, idle: int, edges: Ed
         if chosen[component] < 0:
             continue
         source = np.uint32(chosen[component])
-        chosen[component] = -1
-        a, b = find_root(forest.parents, as_int64(component)), find_root(forest.parents, as_int64(best.target[source]))
-        if a != b:
-            root = unite(forest.parents, sizes, a, b)
-            largest = root if sizes[root] >= sizes[largest] else largest
-            target = np.uint32(best.target[source])
-            lower = source if keys[source] < keys[target] else target
-            edges.source[joined], edges.target[joined] = lower, source + target - lower
-            edges.reach[joined], edges.length[joined] = best.reach[source], best.length[source]
-            joined += 1
+        target, chosen[component] = best.target[source], -1
+        # Only its own edge puts a component under another, so it is still a root.
+        root = forest.parents[component] = find_root(forest.parents, as_int64(target))
+        lower = source if keys[source] < keys[target] else target
+        edges.source[joined], edges.target[joined] = lower, source + target - lower
+        edges.reach[joined], edges.length[joined] = best.reach[source], best.length[source]
+        joined += root != component
     left = 0
     for at in range(count):
         component = components[left] = components[at]
         root = forest.parents[component] = find_root(forest.parents, as_int64(component))
+        sizes[np.uint32(root)] += sizes[component] * (root != component)
+        largest = root if sizes[np.uint32(root)] >= sizes[np.uint32(largest)] else largest
         forest.ceiling[component] = np.inf
         left += root == component
     for point in range(np.uint64(tree.size)):
@@ -225,9 +240,21 @@ def _join(tree: BoxTree, keys: np.ndarray, forest: _Forest, idle: int, edges: Ed
     return joined, largest
 
 
-def _no_edges(count: int) -> Edges:
-    return Edges(
-        np.arange(count, dtype=np.int32), np.full(count, -1, np.int32), np.full(count, np.inf), np.empty(count)
+def _lone_points(tree: BoxTree) -> _Forest:
+    size, slots = tree.size, np.arange(tree.size, dtype=np.uint32)
+    owners = np.full(size + tree.first.size, _MIXED, np.int32)
+    owners[:size] = slots
+    return _Forest(
+        owners=owners,
+        parents=owners[:size].copy(),
+        components=slots.copy(),
+        best=Edges(slots, slots.copy(), np.empty(size), np.empty(size)),
+        settled=np.zeros(size, bool),
+        floor=np.zeros(size),
+        surrounded=np.zeros(size, bool),
+        sizes=np.ones(size, np.int32),
+        ceiling=np.full(size, np.inf),
+        chosen=np.full(size, -1, np.int32),
     )
 
 
@@ -235,23 +262,30 @@ def _round(
     tree: BoxTree, points: np.ndarray, near: Neighbourhoods, forest: _Forest, idle: int, workers: Workers
 ) -> None:
     size, stage = tree.size, "Spanning tree, points searched this round"
-    workers.spread(lambda start, stop: _try_neighbours(points, near, forest, start, stop), size, stage)
+
+    def nearby(start: int, stop: int) -> None:
+        _try_neighbours(points, near, forest, idle, np.empty((stop - start, 2), np.uint32), start, stop)
 
     def work(start: int, stop: int) -> None:
         _search(tree, new_group_search(tree, _GROUP, forest.owners), points, near, forest, idle, start, stop)
 
-    workers.spread(work, size, stage)
+    workers.spread(nearby, size, stage)
+    workers.spread(work, size, stage, SEARCH_SPAN)
 
 
 def _ascending(edges: Edges, keys: np.ndarray, workers: Workers) -> Edges:
-    ends = workers.map(keys.take, [edges.source, edges.target])
     # The bits of floats that are not negative are in their order.
-    order = sort_order(edges.reach.view(np.int64), edges.length.view(np.int64), *ends)
-    return Edges(*workers.map(lambda column: column.take(order), edges))
+    order = sort_order(edges.reach.view(np.int64), edges.length.view(np.int64))
+    edges = Edges(*workers.map(lambda column: column.take(order), edges))
+    tied, runs = ties(run_starts(edges.reach, edges.length))
+    source, target = edges.source[tied], edges.target[tied]
+    order = sort_order(runs, keys[source], keys[target])
+    edges.source[tied], edges.target[tied] = source[order], target[order]
+    return edges
 
 
 def _searchable(points: np.ndarray, workers: Workers) -> tuple[BoxTree, np.ndarray]:
-    """The tree, and the slack of each of its points.
+    """The tree, and the slack of each point.
 
     Blurred points are compared pair by pair. Where that would outweigh the search, the tree is made exact.
     """
@@ -260,7 +294,7 @@ def _searchable(points: np.ndarray, workers: Workers) -> tuple[BoxTree, np.ndarr
         tree = box_tree(projection, rows, workers)
         if blurred_points(tree) ** 2 <= _BLURRED_PAIRS_PER_POINT * len(points):
             break
-    return tree, slack.take(tree.order)
+    return tree, slack
 
 
 def minimum_spanning_tree(x: np.ndarray, distinct: Distinct, min_samples: int) -> tuple[Distinct, Edges, np.ndarray]:
@@ -268,26 +302,14 @@ def minimum_spanning_tree(x: np.ndarray, distinct: Distinct, min_samples: int) -
     points, size = x.take(distinct.rows, axis=0), len(distinct.rows)
     with Workers() as workers:
         tree, slack = _searchable(read_only(points), workers)
-        points, distinct = read_only(points.take(tree.order, axis=0)), distinct.rearranged(tree.order)
+        points, slack = workers.map(lambda rows: read_only(rows.take(tree.order, axis=0)), [points, slack])
+        distinct, forest = workers.both(partial(distinct.rearranged, tree.order), partial(_lone_points, tree))
         near = neighbourhoods(tree, points, distinct, slack, min_samples, workers)
-        owners = np.full(size + tree.first.size, _MIXED, np.int32)
-        owners[:size] = np.arange(size)
-        forest = _Forest(
-            owners=owners,
-            parents=owners[:size].copy(),
-            components=np.arange(size, dtype=np.uint32),
-            best=_no_edges(size),
-            settled=np.zeros(size, bool),
-            floor=near.core.copy(),
-            surrounded=np.zeros(size, bool),
-            sizes=np.ones(size, np.int32),
-            ceiling=np.full(size, np.inf),
-            chosen=np.full(size, -1, np.int32),
-        )
-        edges, joined, progress = _no_edges(size - 1), 0, Progress("Spanning tree edges", size - 1)
+        edges = Edges(*map(np.empty_like, forest.best))  # `_join` writes one place ahead.
+        joined, progress = 0, Progress("Spanning tree edges", size - 1)
         idle = 0  # The largest component. It has the dearest search, and the others will reach it anyway.
         while joined < size - 1:
             _round(tree, points, near, forest, idle, workers)
             joined, idle = _join(tree, near.keys, forest, idle, edges, joined)
             progress.reach(joined)
-        return distinct, _ascending(edges, near.keys, workers), near.core
+        return distinct, _ascending(Edges(*(column[:-1] for column in edges)), near.keys, workers), near.core

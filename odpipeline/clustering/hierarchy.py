@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from odpipeline.clustering.boruvka import find_root, unite
+from odpipeline.clustering.boruvka import find_root
 from odpipeline.clustering.runtime import as_int64, inline, kernel
 from odpipeline.clustering.simd import prefetch
 
@@ -45,8 +45,9 @@ def _link(
         prefetch(rows, soon)
         a, b = find_root(parents, as_int64(source[edge])), find_root(parents, as_int64(target[edge]))
         tree.children[edge, 0], tree.children[edge, 1] = tops[a], tops[b]
-        root = unite(parents, rows, a, b)
-        tops[root], tree.sizes[node] = node, rows[root]
+        root = a if rows[np.uint32(a)] >= rows[np.uint32(b)] else b
+        tree.sizes[node] = rows[np.uint32(root)] = rows[np.uint32(a)] + rows[np.uint32(b)]
+        parents[np.uint32(a + b - root)], tops[np.uint32(root)] = root, node
 
 
 def single_linkage(source: np.ndarray, target: np.ndarray, weights: np.ndarray, heights: np.ndarray) -> Dendrogram:

@@ -24,6 +24,7 @@ from odpipeline.clustering.simd import (
     smallest,
     store,
     subtract,
+    tagged,
 )
 
 # Screened distances are rough, so the search looks a little further than they suggest.
@@ -35,7 +36,10 @@ class LeafSearch(NamedTuple):
 
     limit: np.ndarray  # By lane: how far it looked.
     floor: np.ndarray  # By lane: how far it must look in any case.
-    nearest: np.ndarray  # The smallest distances in ascending order, once for each row that a point stands for.
+    # The smallest distances in ascending order, once for each row that a point stands for. Each is tagged with the
+    # point's place in `passed`.
+    nearest: np.ndarray
+    beyond: np.ndarray  # By lane: no other row within the limit is nearer than this.
     passed: np.ndarray  # The slots that were within some lane's limit when they were met.
     # For each level of the current path:
     first: np.ndarray  # the slot of its first child,
@@ -45,12 +49,11 @@ class LeafSearch(NamedTuple):
 
 def new_leaf_search(tree: BoxTree, rows: int) -> LeafSearch:
     """A search for so many rows around each point, its own included."""
-    limit, floor, nearest, gaps, turns = (
-        aligned(size * WIDTH, tree.points.dtype) for size in (1, 1, rows, tree.depth + 1, tree.depth + 1)
+    limit, floor, nearest, beyond, gaps, turns = (
+        aligned(size * WIDTH, tree.points.dtype) for size in (1, 1, rows, 1, tree.depth + 1, tree.depth + 1)
     )
-    return LeafSearch(
-        limit, floor, nearest, np.empty(tree.size, np.int32), np.empty(tree.depth + 1, np.int64), gaps, turns
-    )
+    passed, first = np.empty(tree.size, np.uint32), np.empty(tree.depth + 1, np.int64)
+    return LeafSearch(limit, floor, nearest, beyond, passed, first, gaps, turns)
 
 
 @inline
@@ -102,8 +105,8 @@ def _near(tree: BoxTree, search: LeafSearch, leaf: int, lanes: int, other_leaf: 
 
 
 @inline
-def _insert(ascending: np.ndarray, values: Any) -> Any:
-    """Insert a value into each lane, and return the largest that is kept."""
+def _insert(ascending: np.ndarray, values: Any) -> tuple[Any, Any]:
+    """Insert a value into each lane. Returns the largest that is kept, and the one that falls out."""
     before = last = fill(ascending.dtype.type(0))
     for at in range(0, ascending.size, WIDTH):
         old = load(ascending, at)
@@ -111,7 +114,7 @@ def _insert(ascending: np.ndarray, values: Any) -> Any:
         last = higher(before, lower(old, values))
         store(ascending, at, last)
         before = old
-    return last
+    return last, higher(before, values)
 
 
 @inline
@@ -119,17 +122,20 @@ def _take_in(
     tree: BoxTree, search: LeafSearch, weights: np.ndarray, leaf: int, lanes: int, first: int, near: int, passed: int
 ) -> int:
     """Lower the limits by the `near` points from slot `first` on. Returns how many slots have now passed."""
-    limit, margin = load(search.limit, 0), fill(on_screen(tree.projection, _MARGIN))
+    limit, beyond, margin = load(search.limit, 0), load(search.beyond, 0), fill(on_screen(tree.projection, _MARGIN))
+    # A tag on zero would make a subnormal number, which a processor may be set to round away.
+    least = fill(on_screen(tree.projection, tree.projection.underflow**2))
     while near:
         slot, near = first + first_bit(near), near & (near - 1)
         distances = from_leaf(tree, leaf, slot)
         if lanes & at_most(distances, limit):
-            search.passed[np.uint64(passed)] = slot
+            search.passed[np.uint64(passed)], distances = slot, tagged(higher(distances, least), passed)
             passed += 1
             for _ in range(min(weights[np.uint64(slot)], search.nearest.size // WIDTH)):
-                last = _insert(search.nearest, distances)
-                limit = higher(add_product(last, last, margin), load(search.floor, 0))
+                last, dropped = _insert(search.nearest, distances)
+                limit, beyond = higher(add_product(last, last, margin), load(search.floor, 0)), lower(beyond, dropped)
     store(search.limit, 0, limit)
+    store(search.beyond, 0, beyond)
     return passed
 
 
@@ -155,9 +161,10 @@ def _next_box(tree: BoxTree, search: LeafSearch, leaf: int, lanes: int, level: i
 
 @inline
 def screen_around(tree: BoxTree, search: LeafSearch, weights: np.ndarray, leaf: int, lanes: int) -> int:
-    """Fill in `limit` and `passed` for these lanes of a leaf, given as bits, and count the slots that passed."""
+    """Fill in the search for these lanes of a leaf, given as bits, and count the slots that passed."""
     unlimited = fill(on_screen(tree.projection, NO_LIMIT))
     store(search.limit, 0, unlimited)
+    store(search.beyond, 0, unlimited)
     for at in range(0, search.nearest.size, WIDTH):
         store(search.nearest, at, unlimited)
     box, wanting, level, passed = as_int64(0), lanes, as_int64(-1), as_int64(0)
@@ -170,4 +177,5 @@ def screen_around(tree: BoxTree, search: LeafSearch, weights: np.ndarray, leaf: 
             near = _near(tree, search, leaf, wanting, first) & (1 << tree.children[box]) - 1
             passed = _take_in(tree, search, weights, leaf, lanes, first, near, passed)
         box, wanting, level = _next_box(tree, search, leaf, lanes, level)
+    store(search.beyond, 0, tagged(load(search.beyond, 0), 0))
     return passed

@@ -5,11 +5,11 @@ Kernels inline code from one another's modules, so an edit to any file in this p
 """
 
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from functools import cache
-from itertools import chain
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self, cast
@@ -112,22 +112,39 @@ class Workers:
             with _share.set(max(self._count // len(items), 1)):
                 return work(item)
 
-        return list(self._each(with_its_share, items))
+        return self._each(with_its_share, items)
 
-    def spread[Result](self, work: Callable[[int, int], Result], size: int, stage: str) -> list[Result]:
-        """Call `work(start, stop)` on spans that cover `range(size)`."""
-        span = min(max(-(-size // self._count), _SHORTEST_SPAN), _LONGEST_SPAN)
-        progress, results = Progress(stage, size), []
-        for result in self._each(lambda start: work(start, min(start + span, size)), range(0, size, span)):
-            results.append(result)
-            progress.reach(min(len(results) * span, size))
-        return results
+    def both[One, Other](self, one: Callable[[], One], other: Callable[[], Other]) -> tuple[One, Other]:
+        """Do two things at the same time."""
+        return cast(tuple[One, Other], tuple(self._each(lambda work: work(), [one, other])))
 
-    def _each[Item, Result](self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        if min(self._count, len(items)) < 2:
-            return map(work, items)
-        if len(items) > self._count:
-            return self._pool.map(work, items)
-        # Waking a thread takes a while, so the caller does a part itself.
-        others = self._pool.map(work, items[1:])
-        return chain([work(items[0])], others)
+    def spread[Result](
+        self, work: Callable[[int, int], Result], size: int, stage: str, longest: int = _LONGEST_SPAN
+    ) -> list[Result]:
+        """Call `work(start, stop)` on spans that cover `range(size)`. Uneven work needs shorter ones."""
+        span, progress = min(max(-(-size // self._count), _SHORTEST_SPAN), longest), Progress(stage, size)
+
+        def one_span(start: int) -> Result:
+            progress.reach(start)
+            return work(start, min(start + span, size))
+
+        return self._each(one_span, range(0, size, span))
+
+    def _each[Item, Result](self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Waking a thread takes a while. So each is woken once and helps itself to items, as the caller does."""
+        results: dict[int, Result] = {}
+        waiting = iter(range(len(items)))
+
+        def take_turns() -> None:
+            try:
+                for at in waiting:
+                    results[at] = work(items[at])
+            finally:
+                deque(waiting, maxlen=0)  # After a failure, nobody starts another.
+
+        helpers = [self._pool.submit(take_turns) for _ in range(min(self._count, len(items)) - 1)]
+        take_turns()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+        return [results[at] for at in range(len(items))]

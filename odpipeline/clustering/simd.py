@@ -15,6 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 WIDTH = 16  # Four running sums of this many float32 lanes leave half of AVX2's registers to spare.
+TAGS = 1 << 10  # So many tags leave a float32 four digits.
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -71,6 +72,22 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 
 
 @_operation
+def gather(_: Any, array: Any, positions: Any, offset: Any) -> Any:
+    """The values of an array at the unsigned `positions` that start at `offset`."""
+
+    def emit(context: Any, builder: Any, values: Any, places: Any, at: Any) -> Any:
+        data = context.make_array(array)(context, builder, values).data
+        first = builder.gep(context.make_array(positions)(context, builder, places).data, [at])
+        lanes = ir.Constant(context.get_value_type(Vector(array.dtype)), None)
+        for lane in map(_I32, range(WIDTH)):
+            place = builder.zext(builder.load(builder.gep(first, [lane])), _I64)
+            lanes = builder.insert_element(lanes, builder.load(builder.gep(data, [place])), lane)
+        return lanes
+
+    return _emits(Vector(array.dtype)(array, positions, types.int64), emit)
+
+
+@_operation
 def prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Start to fetch a value from memory. Any offset is safe."""
 
@@ -121,6 +138,27 @@ def lower(_: Any, a: Any, b: Any) -> Any:
 @_operation
 def higher(_: Any, a: Any, b: Any) -> Any:
     return _emits(a(a, a), lambda _, builder, u, v: _pick(builder, ">", u, v))
+
+
+@_operation
+def tagged(_: Any, lanes: Any, tag: Any) -> Any:
+    """Floats whose lowest bits are replaced by those of a tag, so that sorting them takes the tag along."""
+
+    def emit(_: Any, builder: Any, vector: Any, number: Any) -> Any:
+        word = ir.IntType(lanes.dtype.bitwidth)
+        high = builder.and_(builder.bitcast(vector, ir.VectorType(word, WIDTH)), _broadcast(builder, word(-TAGS)))
+        low = _broadcast(builder, builder.trunc(builder.and_(number, _I64(TAGS - 1)), word))
+        return builder.bitcast(builder.or_(high, low), vector.type)
+
+    return _emits(lanes(lanes, types.int64), emit)
+
+
+@_operation
+def tag_of(_: Any, value: Any) -> Any:
+    def emit(_: Any, builder: Any, scalar: Any) -> Any:
+        return builder.and_(builder.zext(builder.bitcast(scalar, ir.IntType(value.bitwidth)), _I64), _I64(TAGS - 1))
+
+    return _emits(types.uint64(value), emit)
 
 
 @_operation

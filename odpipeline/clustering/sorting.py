@@ -12,6 +12,12 @@ def run_starts(*keys: np.ndarray) -> np.ndarray:
     return starts
 
 
+def ties(starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that are not alone in their run, given `run_starts`, and a rising number for the run of each."""
+    tied = np.flatnonzero(~(starts & np.append(starts[1:], True)))
+    return tied, np.cumsum(starts.take(tied))
+
+
 def sort_order(*keys: np.ndarray) -> np.ndarray:
     """The stable order of rows by integer keys, the first key deciding first.
 
@@ -36,11 +42,10 @@ def sort_order(*keys: np.ndarray) -> np.ndarray:
             word |= part
     word.sort()
     if rest:
-        opens = run_starts(word >> position_bits)
-        tied = np.flatnonzero(~(opens & np.append(opens[1:], True)))
+        tied, runs = ties(run_starts(word >> position_bits))
     word &= (1 << position_bits) - 1
     order = word.view(np.int64)
     if rest:
         rows = order[tied]
-        order[tied] = rows[sort_order(np.cumsum(opens[tied]), *(key[rows] for key in rest))]
+        order[tied] = rows[sort_order(runs, *(key[rows] for key in rest))]
     return order

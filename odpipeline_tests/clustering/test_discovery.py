@@ -62,6 +62,21 @@ def test_rows_that_differ_along_an_axis_that_the_screen_drops_are_exact(rng, mon
     assert discover(x).tree_weight == pytest.approx(brute_force_heights(x, 16).sum(), rel=1e-13)
 
 
+@pytest.mark.parametrize("jitter", [1e-3, 1e-5, 1e-7])
+@pytest.mark.parametrize("min_samples", [2, 6, 16])
+def test_neighbours_that_the_screen_cannot_order_are_exact(rng, monkeypatch, jitter, min_samples):
+    """On a shaken lattice, many neighbours of a point agree in distance to four digits or more."""
+    found, search = [], boruvka.neighbourhoods
+    monkeypatch.setattr(
+        boruvka, "neighbourhoods", lambda *given: found.append((given[1], search(*given))) or found[0][1]
+    )
+    discover(np.indices((30, 30)).reshape(2, -1).T + rng.normal(0, jitter, (900, 2)), min_samples=min_samples)
+    [(points, near)] = found
+    squared = cdist(points, points, "sqeuclidean")
+    np.testing.assert_array_equal(near.neighbours[:, :min_samples], squared.argsort(axis=1)[:, 1 : min_samples + 1])
+    np.testing.assert_allclose(near.core, np.sort(squared, axis=1)[:, min_samples], rtol=1e-14)
+
+
 def test_small_weighted_inputs_equal_brute_force(rng):
     for _ in range(150):
         x = rng.integers(0, 5, (rng.integers(2, 70), rng.integers(1, 4))).astype(float)
