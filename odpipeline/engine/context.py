@@ -21,7 +21,7 @@ from odpipeline.warehouse.manifest import CheckResult, Inputs, Manifest, StoredF
 from odpipeline.warehouse.parquet import write_as_differences, write_compressed
 from odpipeline.warehouse.store import MonthStore
 from odpipeline.warehouse.table import Table
-from odpipeline.warehouse.validation import CheckFailedError, validated
+from odpipeline.warehouse.validation import CheckFailedError, telling_rows, typed, validate
 
 _PARTS_AT_ONCE = 2
 
@@ -39,8 +39,9 @@ class _Output:
         self._folder = store.new_folder(maker.name)
         self._parts: dict[str, tuple[str, int]] = {}
         self._validated: dict[Table, Counter[str]] = {}
+        self._telling: dict[Table, list[pl.DataFrame]] = {}
         self._writer = ThreadPoolExecutor(_PARTS_AT_ONCE)
-        self._writing: deque[tuple[Table, Future[Counter[str]]]] = deque()
+        self._writing: deque[tuple[Table, Future[tuple[Counter[str], pl.DataFrame]]]] = deque()
         self._sealer = ThreadPoolExecutor(1)
         self._sealing: list[Future[None]] = []
 
@@ -54,17 +55,18 @@ class _Output:
             shutil.rmtree(self._folder)
 
     def write(self, table: Table, rows: pl.DataFrame) -> None:
-        """Validates rows and adds them to a table, while the step goes on. Nobody sees them until it has succeeded."""
+        """Adds rows to a table, while the step goes on. Nobody sees them until they are valid and it has succeeded."""
         self._finish_writing(leaving=_PARTS_AT_ONCE - 1)
         path = self._new_part(table.name, rows.height)
-        self._writing.append((table, self._writer.submit(self._validate_and_write, table, rows, path)))
+        self._writing.append((table, self._writer.submit(self._write_part, table, rows, path)))
 
-    def _validate_and_write(self, table: Table, rows: pl.DataFrame, path: Path) -> Counter[str]:
-        """Counts the rows that were checked, and their nulls."""
-        rows = validated(table, rows)
+    def _write_part(self, table: Table, rows: pl.DataFrame, path: Path) -> tuple[Counter[str], pl.DataFrame]:
+        """Returns a count of the rows and their nulls, and those that `finish` must validate."""
+        rows = typed(table, rows)
         (write_as_differences if table.device_level else write_compressed)(rows, path)
         self._sealing.append(self._sealer.submit(_seal, path))
-        return Counter(rows=rows.height, **{f"null {one.name}": one.null_count() for one in rows if one.has_nulls()})
+        nulls = {f"null {one.name}": one.null_count() for one in rows if one.has_nulls()}
+        return Counter(rows=rows.height, **nulls), telling_rows(table, rows)
 
     def copy(self, result: Result, file: StoredFile) -> None:
         """Takes a stored file into this result as it is."""
@@ -78,8 +80,10 @@ class _Output:
 
     def _finish_writing(self, leaving: int = 0) -> None:
         while len(self._writing) > leaving:
-            table, tally = self._writing.popleft()
-            self._validated.setdefault(table, Counter()).update(tally.result())
+            table, writing = self._writing.popleft()
+            tally, telling = writing.result()
+            self._validated.setdefault(table, Counter()).update(tally)
+            self._telling.setdefault(table, []).append(telling)
 
     def rows_written(self, table: Table) -> int:
         return sum(rows for owner, rows in self._parts.values() if owner == table.name)
@@ -109,6 +113,8 @@ class _Output:
             if table.name not in written:
                 self.write(table, table.from_rows([]))
         self._finish_writing()
+        for table, parts in self._telling.items():
+            validate(table, pl.concat(parts))
         for sealing in self._sealing:
             sealing.result()
         files = self._stored_files()

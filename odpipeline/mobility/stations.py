@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
 from odpipeline.mobility.staged import StagedRows
@@ -56,6 +57,15 @@ def listings_in(staged: StagedRows, where: str) -> pl.DataFrame:
     return listings.sort("first", "id", "name").collect()
 
 
+def _first_and_rows(rows: pl.DataFrame) -> pl.DataFrame:
+    """What a group-by on an enum would give, in a quarter of the time."""
+    ids, codes = rows["id"].dtype.categories, rows["id"].to_physical().to_numpy().astype(np.intp)  # type: ignore[attr-defined]
+    first = np.full(len(ids), np.iinfo(np.int64).max)
+    np.minimum.at(first, codes, rows["time"].to_physical().to_numpy())
+    found = pl.DataFrame({"id": ids, "first": first, "rows": np.bincount(codes, minlength=len(ids))})
+    return found.filter(pl.col("rows") > 0).cast({"first": INSTANT})
+
+
 def _listed(rows: pl.DataFrame, end: str) -> pl.DataFrame:
     keys = {"id": end} | ({"name": f"{end}_name"} if f"{end}_name" in rows else {})
     placed = {"lat": pl.lit(None, pl.Float64), "lon": pl.lit(None, pl.Float64), "placed": pl.lit(0)}
@@ -63,11 +73,11 @@ def _listed(rows: pl.DataFrame, end: str) -> pl.DataFrame:
         usable = on_earth(pl.col(f"{end}_lat"), pl.col(f"{end}_lon"))
         rows = rows.with_columns(**{axis: pl.when(usable).then(f"{end}_{axis}") for axis in ("lat", "lon")})
         placed = {"lat": pl.median("lat"), "lon": pl.median("lon"), "placed": pl.count("lat")}
-    found = (
-        rows.group_by(pl.col(theirs).alias(ours) for ours, theirs in keys.items())
-        .agg(first=pl.min("time"), rows=pl.len(), **placed)
-        .drop_nulls("id")
-    )
+    if "name" in keys or "lat" in rows or rows[end].dtype != pl.Enum:
+        groups = rows.group_by(pl.col(theirs).alias(ours) for ours, theirs in keys.items())
+        found = groups.agg(first=pl.min("time"), rows=pl.len(), **placed).drop_nulls("id")
+    else:
+        found = _first_and_rows(rows.select("time", id=end).drop_nulls("id")).with_columns(**placed)
     name = pl.col("name").cast(pl.String) if "name" in keys else pl.lit(None, pl.String).alias("name")
     return found.select(
         pl.col("id").cast(pl.String), name, "first", "lat", "lon", pl.col("rows", "placed").cast(pl.Int64)

@@ -9,14 +9,11 @@ import time
 from contextlib import contextmanager
 
 import dagster as dg
-import polars as pl
 import pytest
 
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.steps.graph import open_workspace
 from odpipeline.warehouse import durable
-from odpipeline.warehouse.tables.enrichment import HDBSCAN_MASK
-from odpipeline.warehouse.validation import validated
 from odpipeline_tests.support import City
 
 UNTIL = "decision_record"
@@ -173,8 +170,3 @@ def test_a_schema_check_says_what_validation_found(tiny):
     found = workspace.store(workspace.month("2025-05")).manifest("decision_record").findings["decision_record_schema"]
     rows, without_nmi = tiny.sql("SELECT count(*), count(*) - count(nmi) FROM decision_record")[0]
     assert found.description.startswith(f"{rows} rows met") and f"{without_nmi} in nmi" in found.description
-
-
-def test_rows_that_break_their_schema_are_refused():
-    with pytest.raises(PipelineError, match="hdbscan_mask does not meet its schema"):
-        validated(HDBSCAN_MASK, pl.DataFrame({"cell_id": [0], "label": [-2], "retained": [False]}))

@@ -16,7 +16,7 @@ from odpipeline.warehouse.store import MonthStore
 from odpipeline.warehouse.table import Table
 from odpipeline.warehouse.tables.enrichment import DECISION_RECORD, EPOCH_DECISIONS
 from odpipeline.warehouse.tables.provenance import DECISION_HISTORY, EPOCH_LINEAGE, LINEAGE, PROVENANCE_TABLES
-from odpipeline.warehouse.validation import validated
+from odpipeline.warehouse.validation import typed, validate
 
 
 def input_rows(manifests: Mapping[str, Manifest]) -> list[dict[str, Any]]:
@@ -91,8 +91,9 @@ def extend_history(store: MonthStore, manifests: Mapping[str, Manifest]) -> None
         changes=pl.lit(changes, pl.List(pl.String)),
         inputs=pl.lit(json.dumps(inputs)),
     )
+    validate(DECISION_HISTORY, rows := typed(DECISION_HISTORY, rows))
     with durable.replacing(store.history / f"{revision:06}.parquet") as unfinished:
-        write_compressed(validated(DECISION_HISTORY, rows), unfinished)
+        write_compressed(rows, unfinished)
 
 
 def provenance_tables(published: Mapping[MonthStore, Mapping[str, Manifest]]) -> dict[Table, pl.DataFrame]:
