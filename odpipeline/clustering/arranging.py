@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from odpipeline.clustering.runtime import Workers, as_int64, inline, kernel
+from odpipeline.clustering.runtime import as_int64, inline, kernel
 from odpipeline.clustering.simd import WIDTH, add, add_product, fill, load, store, subtract
+from odpipeline.clustering.workers import Workers
 
 _SPLIT_SAMPLE = 128
 _ROWS_FOR_ONE_THREAD = 1 << 14

@@ -22,7 +22,7 @@ from odpipeline.clustering.group_search import (
     next_leaf,
 )
 from odpipeline.clustering.projection import exact_projection, project, projection_of, screen_limit, squared_distance
-from odpipeline.clustering.runtime import Workers, as_int64, inline, kernel, read_only
+from odpipeline.clustering.runtime import as_int64, inline, kernel, read_only
 from odpipeline.clustering.simd import (
     WIDTH,
     at_most,
@@ -37,6 +37,7 @@ from odpipeline.clustering.simd import (
     smallest,
 )
 from odpipeline.clustering.sorting import run_starts, sort_order, ties
+from odpipeline.clustering.workers import Workers
 from odpipeline.feedback.progress import Progress
 
 _MIXED = -1

@@ -12,8 +12,9 @@ import numpy as np
 
 from odpipeline.clustering.arranging import kd_order
 from odpipeline.clustering.projection import Projection
-from odpipeline.clustering.runtime import Workers, aligned, inline, kernel
+from odpipeline.clustering.runtime import aligned, inline, kernel
 from odpipeline.clustering.simd import WIDTH, add_product, fill, higher, in_whole_vectors, load, lower, store, subtract
+from odpipeline.clustering.workers import Workers
 
 _BLURRED_WITHIN = 16  # A leaf is blurred if it is no wider than so many times its rounding error.
 

@@ -8,6 +8,7 @@ Consecutive rows often agree in their leading columns, as the cells of one pair 
 squared distance over those columns, and later rows only add the rest. No result depends on that.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,10 +29,12 @@ from odpipeline.clustering.simd import (
     store,
     subtract,
 )
+from odpipeline.clustering.workers import Workers
 from odpipeline.feedback.progress import Progress
 
 ROWS_AT_ONCE = 4096
 _ROWS_SAMPLED = 256
+_VALUES_IN_A_PAGE = 512
 _ROOT, _NODES, _SUBCLUSTERS, _HEIGHT, _RUN = range(5)
 
 
@@ -166,16 +169,17 @@ def _split(tree: _Tree, node: int, entry: int, parent: int, scratch: _Scratch) -
 
 @kernel
 def _insert(
-    tree: _Tree,
     x: np.ndarray,
-    row: int,
     leading: int,
     threshold: float,
     most: int,
     scratch: _Scratch,
     member: np.ndarray,
+    tree: _Tree,
+    nodes: int,
+    row: int,
 ) -> int:
-    """Insert rows from `row` on, until they end or the nodes might run out, and return the next row.
+    """Insert rows from `row` on, until they end or so many nodes might run out, and return the next row.
 
     Inserting a row draws the entries on its path towards it, so an equal row would take the same path unless a
     node split. A run of equal rows therefore descends once.
@@ -183,7 +187,7 @@ def _insert(
     state, path, point, room = tree.state, scratch.path, scratch.point, tree.room
     run_end = row
     state[_RUN] += 1
-    while row < len(x) and state[_NODES] + state[_HEIGHT] + 2 <= tree.sizes.size:
+    while row < len(x) and state[_NODES] + state[_HEIGHT] + 2 <= nodes:
         run_end = max(run_end, row + 1)
         while run_end < len(x) and same_row(x, run_end, row):
             run_end += 1
@@ -257,6 +261,13 @@ def _empty_tree(nodes: int, room: int, columns: int) -> _Tree:
     return _Tree(room, means, counts, np.zeros(entries), links, sizes, next_leaf, distances, measured_in, state)
 
 
+def _enlarged(tree: _Tree, columns: int) -> _Tree:
+    larger = _empty_tree(tree.sizes.size * 3 // 2, tree.room, columns)
+    for old, new in zip(tree[1:], larger[1:], strict=True):
+        new[: old.size] = old
+    return larger
+
+
 def _leading_columns(x: np.ndarray) -> int:
     """How many columns to remember distances over: the number that would save the most work on these rows."""
     agree = np.logical_and.accumulate(x[1:] == x[:-1], axis=1)
@@ -273,15 +284,22 @@ def absorb_rows(x: Rows, threshold: float, branching_factor: int) -> tuple[np.nd
     tree = _empty_tree(2 * rows // most + 8, room, columns)
     scratch = _Scratch(np.empty(rows + 1, np.int64), np.empty(columns), aligned(2 * room, np.float64))
     member, progress = np.empty(rows, np.int32), Progress("CF-tree", rows)
-    for start in range(0, rows, ROWS_AT_ONCE):
-        some, row = x[start : start + ROWS_AT_ONCE], 0
-        leading = _leading_columns(some[:_ROWS_SAMPLED])
-        while (row := _insert(tree, some, row, leading, threshold, most, scratch, member[start:])) < len(some):
-            larger = _empty_tree(tree.sizes.size * 3 // 2, room, columns)
-            for old, new in zip(tree[1:], larger[1:], strict=True):
-                new[: old.size] = old
-            tree = larger
-        progress.reach(start)
+    some, likely = x[:ROWS_AT_ONCE], 2 * ROWS_AT_ONCE // most + 8
+
+    def next_rows(start: int, unused_node: int) -> np.ndarray:
+        """Another core also has the system hand over memory for the next nodes, which is a fifth of the work."""
+        tree.means[unused_node * room * columns :][: likely * room * columns : _VALUES_IN_A_PAGE] = 0
+        return x[start : start + ROWS_AT_ONCE]
+
+    with Workers() as workers:
+        for start in range(0, rows, ROWS_AT_ONCE):
+            leading, nodes = _leading_columns(some[:_ROWS_SAMPLED]), min(tree.state[_NODES] + likely, tree.sizes.size)
+            insert = partial(_insert, some, leading, threshold, most, scratch, member[start:])
+            row, coming = workers.both(partial(insert, tree, nodes, 0), partial(next_rows, start + len(some), nodes))
+            while (row := insert(tree, tree.sizes.size, row)) < len(some):
+                tree = _enlarged(tree, columns)
+            some = coming
+            progress.reach(start)
     numbers = np.empty(tree.state[_SUBCLUSTERS], np.int32)
     leaves = _number_subclusters(tree, numbers)
     return numbers[member], leaves

@@ -10,8 +10,9 @@ from odpipeline.clustering.box_tree import BoxTree
 from odpipeline.clustering.distinct import Distinct
 from odpipeline.clustering.leaf_search import LeafSearch, from_leaf, new_leaf_search, screen_around
 from odpipeline.clustering.projection import on_screen, screen_limit, squared_distance
-from odpipeline.clustering.runtime import Workers, aligned, as_int64, inline, kernel
+from odpipeline.clustering.runtime import aligned, as_int64, inline, kernel
 from odpipeline.clustering.simd import TAGS, WIDTH, at_most, count_bits, fill, first_bit, load, store, tag_of
+from odpipeline.clustering.workers import Workers
 
 SEARCH_SPAN = 4096
 _NOBODY = np.uint32(2**32 - 1)

@@ -6,7 +6,8 @@ from numbers import Integral, Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from odpipeline.clustering.runtime import Workers, kernel, read_only
+from odpipeline.clustering.runtime import kernel, read_only
+from odpipeline.clustering.workers import Workers
 from odpipeline.feedback.errors import PipelineError
 
 ENGINES = ("compiled", "reference")

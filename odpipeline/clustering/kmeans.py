@@ -5,8 +5,8 @@ close to the size of the seeding sample.
 """
 
 import math
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +16,10 @@ from odpipeline.clustering import inputs, reference
 from odpipeline.clustering.box_tree import BoxTree, box_tree, refit
 from odpipeline.clustering.labelling import find_nearest, label_rows
 from odpipeline.clustering.projection import Projection, prefetch_row, project, project_again, projection_of
-from odpipeline.clustering.runtime import Workers, as_int64, kernel, read_only
+from odpipeline.clustering.runtime import as_int64, kernel, read_only
 from odpipeline.clustering.seeding import seed_centres
 from odpipeline.clustering.simd import prefetch
+from odpipeline.clustering.workers import Workers
 from odpipeline.feedback.errors import PipelineError
 from odpipeline.feedback.progress import Progress
 
@@ -95,16 +96,18 @@ def _look_up(shares: np.ndarray, guide: np.ndarray, uniforms: np.ndarray, drawn:
             drawn[i] += 1
 
 
-def _sampler(weights: np.ndarray, size: int, rng: np.random.RandomState) -> Iterator[np.ndarray]:
-    """What `rng.choice` would draw by weight, again and again, without its pass over the weights each time."""
+def _sampler(weights: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Turns uniforms into the rows that `rng.choice` would draw, without its pass over the weights each time."""
     shares = np.cumsum(weights / weights.sum())
     shares /= shares[-1]
     buckets = 1 << (len(weights).bit_length() - 1)  # A power of two, so that scaling by it is exact.
     guide = np.cumsum(np.bincount((shares * buckets).astype(np.intp) + 1))[:buckets].astype(np.int32)
-    while True:
-        drawn = np.empty(size, np.intp)
-        _look_up(shares, guide, rng.random_sample(size), drawn)
-        yield drawn
+
+    def rows_at(uniforms: np.ndarray) -> np.ndarray:
+        _look_up(shares, guide, uniforms, drawn := np.empty(len(uniforms), np.intp))
+        return drawn
+
+    return rows_at
 
 
 @kernel
@@ -152,10 +155,18 @@ def _fit(x: np.ndarray, weights: np.ndarray, options: KMeansOptions, workers: Wo
     smoothed, lowest, stalled, since_reassignment = 0.0, math.inf, 0, 0
     steps = _MOST_PASSES * rows // size
     progress = Progress("k-means batches, stopping once settled", steps)
-    for step, drawn in enumerate(islice(_sampler(weights, size, rng), steps)):
-        _take(read_only(x), labels, drawn, batch, nearest)
-        inertia = label_rows(tree, centres, batch, nearest, workers).mean()
-        labels[drawn] = nearest
+    rows_at = _sampler(weights)
+
+    def draw_and_label(uniforms: np.ndarray, start: int, stop: int) -> np.ndarray:
+        """Threads may overwrite one another's `labels`, which are only guesses until the end."""
+        drawn, own = rows_at(uniforms[start:stop]), slice(start, stop)
+        _take(read_only(x), labels, drawn, batch[own], nearest[own])
+        squared = find_nearest(tree, centres, batch[own], nearest[own])
+        labels[drawn] = nearest[own]
+        return squared
+
+    for step in range(steps):
+        inertia = np.concatenate(workers.spread(partial(draw_and_label, rng.random_sample(size)), size, "Batch")).mean()
         since_reassignment += size
         reassigning = since_reassignment >= 10 * k or not counts.all()
         _move_centres(batch, nearest, centres, counts)

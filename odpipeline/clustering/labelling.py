@@ -21,8 +21,9 @@ from odpipeline.clustering.projection import (
     screen_limit,
     squared_distance,
 )
-from odpipeline.clustering.runtime import Workers, as_int64, inline, kernel, read_only
+from odpipeline.clustering.runtime import as_int64, inline, kernel, read_only
 from odpipeline.clustering.simd import WIDTH, first_bit
+from odpipeline.clustering.workers import Workers
 
 _GROUP = 2560
 _REPEAT = -1.0

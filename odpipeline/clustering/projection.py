@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from odpipeline.clustering.joined_rows import Rows
-from odpipeline.clustering.runtime import Workers, inline, kernel
+from odpipeline.clustering.runtime import inline, kernel
 from odpipeline.clustering.simd import WIDTH, add_product, fill, in_whole_vectors, load, prefetch, store
+from odpipeline.clustering.workers import Workers
 
 _SAMPLE = 4096
 _CACHE_LINE = 8  # In float64 values.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from odpipeline.clustering import indicators
-from odpipeline.clustering.runtime import Workers
+from odpipeline.clustering.workers import Workers
 from odpipeline.compute.jobs import Job, result_of
 from odpipeline.enrichment import epochs, rule
 from odpipeline.enrichment.association import Association, association

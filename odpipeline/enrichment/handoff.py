@@ -6,7 +6,7 @@ import numpy as np
 
 from odpipeline.clustering import indicators
 from odpipeline.clustering.blas import on_one_thread
-from odpipeline.clustering.runtime import Workers
+from odpipeline.clustering.workers import Workers
 from odpipeline.enrichment.validity import validity_indices
 from odpipeline.enrichment.variable import Variable
 

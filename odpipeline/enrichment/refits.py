@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from odpipeline.clustering.characterisation import restore_summary, summarise
-from odpipeline.clustering.runtime import Workers
+from odpipeline.clustering.workers import Workers
 from odpipeline.compute.jobs import Compute, Finished, Job, finish
 from odpipeline.enrichment import epochs, rule
 from odpipeline.enrichment.shuffling import Shuffle, shuffled

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from odpipeline.clustering.blas import on_one_thread
-from odpipeline.clustering.runtime import Workers
+from odpipeline.clustering.workers import Workers
 from odpipeline.enrichment.population import Configuration, cluster_count, unit_labels
 from odpipeline.enrichment.variable import Variable
 from odpipeline.patterns.agreement import adjusted_rand, busiest

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks import real_months
-from odpipeline.clustering import runtime
+from odpipeline.clustering import workers
 
 
 def _blobs(rng, rows, columns, centres=8, spread=0.25):
@@ -48,7 +48,7 @@ def on_threads(monkeypatch):
     """Runs a function as on a machine with that many cores."""
 
     def run(count, function):
-        monkeypatch.setattr(runtime, "thread_count", lambda: count)
+        monkeypatch.setattr(workers, "thread_count", lambda: count)
         return function()
 
     return run

@@ -9,7 +9,8 @@ from sklearn.metrics import adjusted_rand_score
 
 from odpipeline.clustering import boruvka
 from odpipeline.clustering.discovery import cut, discover, spanning_tree
-from odpipeline.clustering.runtime import Workers, read_only
+from odpipeline.clustering.runtime import read_only
+from odpipeline.clustering.workers import Workers
 
 
 def package(x, size, samples, epsilon, **options):

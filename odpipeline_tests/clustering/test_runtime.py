@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import odpipeline
-from odpipeline.clustering import runtime
+from odpipeline.clustering import workers
 
 SCRIPT = """
 import numpy as np
@@ -28,8 +28,8 @@ def test_it_runs_where_no_cache_can_be_written(tmp_path):
 
 
 def test_threads_keep_to_the_containers_limit(monkeypatch):
-    monkeypatch.setattr(runtime.numba.config, "NUMBA_NUM_THREADS", 64)
-    monkeypatch.setattr(runtime, "usable_cpus", lambda: 3)
-    assert runtime.thread_count() == 3
-    monkeypatch.setattr(runtime.numba.config, "NUMBA_NUM_THREADS", 2)
-    assert runtime.thread_count() == 2
+    monkeypatch.setattr(workers.numba.config, "NUMBA_NUM_THREADS", 64)
+    monkeypatch.setattr(workers, "usable_cpus", lambda: 3)
+    assert workers.thread_count() == 3
+    monkeypatch.setattr(workers.numba.config, "NUMBA_NUM_THREADS", 2)
+    assert workers.thread_count() == 2

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from odpipeline.clustering.arranging import kd_order
-from odpipeline.clustering.runtime import Workers
 from odpipeline.clustering.simd import WIDTH
 from odpipeline.clustering.sorting import sort_order
+from odpipeline.clustering.workers import Workers
 
 
 @pytest.mark.parametrize("rows", [0, 1, 2, 1024, 5000])
