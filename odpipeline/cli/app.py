@@ -176,7 +176,7 @@ def purge(
 
 def main() -> None:
     # Dagster and numba make many objects that never die. Searching them for garbage takes a quarter of a short run.
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

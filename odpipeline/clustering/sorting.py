@@ -28,12 +28,12 @@ def sort_order(*keys: np.ndarray) -> np.ndarray:
         return np.empty(0, dtype=np.int64)
     word = np.arange(len(keys[0]), dtype=np.uint64)
     position_bits = len(word).bit_length()
-    room, rest = 64 - position_bits, []
+    room, rest, part = 64 - position_bits, [], np.empty_like(word)
     for key in keys:
         if not room:
             rest.append(key)
         elif bits := (int(key.max()) - int(least := key.min())).bit_length():
-            part = np.subtract(key, least, dtype=np.uint64, casting="unsafe")
+            np.subtract(key, least, out=part.view(np.int64), dtype=np.int64, casting="unsafe")
             if bits > room:
                 rest.append(part & (1 << bits - room) - 1)
                 part >>= bits - room
@@ -42,7 +42,7 @@ def sort_order(*keys: np.ndarray) -> np.ndarray:
             word |= part
     word.sort()
     if rest:
-        tied, runs = ties(run_starts(word >> position_bits))
+        tied, runs = ties(run_starts(np.right_shift(word, position_bits, out=part)))
     word &= (1 << position_bits) - 1
     order = word.view(np.int64)
     if rest:

@@ -40,10 +40,11 @@ def read_part(path: Path, table: Table, sensors: pl.Series, columns: Sequence[st
 def as_frame(table: pa.Table, ids: pl.Enum | None = None) -> pl.DataFrame:
     """Dictionaries become enums: `ids`, or else one of their own values."""
     table = table.unify_dictionaries()
-    return pl.DataFrame({name: _as_series(table[name].combine_chunks(), ids) for name in table.column_names})
+    return pl.DataFrame({name: _as_series(table[name], ids) for name in table.column_names})
 
 
-def _as_series(values: pa.Array, ids: pl.Enum | None) -> pl.Series:
+def _as_series(chunks: pa.ChunkedArray, ids: pl.Enum | None) -> pl.Series:
+    values = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
     if not pa.types.is_dictionary(values.type):
         return pl.Series(values)
     categories = pl.Series(values.dictionary, dtype=pl.String)

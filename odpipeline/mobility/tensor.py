@@ -49,7 +49,7 @@ class Tensor:
             {
                 "origin": ids_of(origin, self.sensors),
                 "destination": ids_of(destination, self.sensors),
-                "slot_start": self._slots["slot_start"].gather(slot),
+                "slot_start": taken(self._slots["slot_start"], slot),
                 "trips": trips,
                 "devices": _distinct_devices(rows["device"], opens_cell) if "device" in rows else trips,
                 "duration_s": _medians(rows["duration_s"], first) if durations else None,

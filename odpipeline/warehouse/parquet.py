@@ -41,7 +41,7 @@ def write_as_differences(rows: pl.DataFrame, path: Path) -> None:
         pq.write_table(
             as_arrow(rows.rechunk()),
             file,
-            row_group_size=_ROWS_IN_A_GROUP,
+            row_group_size=4 * _ROWS_IN_A_GROUP,  # A whole batch, which is then read without a copy.
             compression="none",
             column_encoding=dict.fromkeys(stepping, "DELTA_BINARY_PACKED"),
             use_dictionary=[name for name in rows.columns if name not in stepping],
