@@ -3,6 +3,7 @@
 import argparse
 import platform
 import signal
+import sys
 import tempfile
 from collections.abc import Callable
 from importlib.metadata import distributions
@@ -55,6 +56,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Time odpipeline against its peers.")
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(CASES)} (default: all)")
     parser.add_argument("--repeats", type=int, default=3, help="timed runs; slow peers run once (default: 3)")
+    parser.add_argument("--python", default=sys.executable, help="runs whole commands (default: this one)")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.cases if name not in CASES]:
         parser.error(f"no case is called {unknown[0]}; choose from {', '.join(CASES)}")
@@ -64,7 +66,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     print(_hardware(), flush=True)
     with tempfile.TemporaryDirectory(prefix="odpipeline-benchmarks-") as folder:
-        session = Session(Path(folder), arguments.repeats)
+        session = Session(Path(folder), arguments.repeats, Path(arguments.python).absolute())
         for name in arguments.cases or CASES:
             print(CASES[name](session), flush=True)
 

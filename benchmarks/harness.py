@@ -134,11 +134,18 @@ def _measure(contender: Contender, runs: int) -> Timing:
         process.join()
 
 
+def _together(timings: Sequence[Timing]) -> Timing:
+    seconds = [one.median for one in timings] if all(one.seconds for one in timings) else []
+    return Timing(seconds, timings[0].limit_s, max(one.peak_bytes for one in timings), timings[-1].result)
+
+
 @dataclass
 class Session:
     folder: Path
     """Scratch space, shared by the cases of one run and removed after it."""
     repeats: int
+    python: Path = Path(sys.executable)
+    """Runs whole commands. Its environment need not have the peers."""
     _timings: dict[tuple[str, str], Timing] = field(default_factory=dict)
 
     def measure(self, work: str, contender: Contender) -> Timing:
@@ -148,6 +155,13 @@ class Session:
             print(f"{work}: {contender.name}", file=sys.stderr, flush=True)
             self._timings[key] = _measure(contender, min(self.repeats, contender.most_runs or self.repeats))
         return self._timings[key]
+
+    def in_turns(self, work: str, ours: Contender, peer: Contender) -> tuple[Timing, Timing]:
+        """Runs the peer before and after each run of ours, so that a change in the machine's speed affects both."""
+        print(f"{work}: {ours.name}, in turns with {peer.name}", file=sys.stderr, flush=True)
+        turns = [peer, *[ours, peer] * min(self.repeats, ours.most_runs or self.repeats)]
+        timings = [_measure(contender, 1) for contender in turns]
+        return _together(timings[1::2]), _together(timings[::2])
 
     def compare(
         self, work: str, ours: Contender, peers: Sequence[Contender], quality: Callable[[Any, Any], str]

@@ -1,7 +1,6 @@
 """Whole commands on simulated months, from a fresh workspace each time."""
 
 import shutil
-import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -11,11 +10,10 @@ import duckdb
 import polars as pl
 
 from benchmarks import large_inputs
-from benchmarks.harness import Contender, Session, Table, Timing, command, duration, ratio
+from benchmarks.harness import Contender, Session, Table, command, duration, ratio
 from odpipeline.simulation.scoring import score
 from odpipeline.simulation.workspace import simulate
 
-_ODPIPELINE = [sys.executable, "-m", "odpipeline"]
 _HEADER = ("Work", "Runs", "Time", "Peak memory", "Bare query", "Its memory", "Ratio", "Start-up aside", "Result")
 _SIZE_HEADER = ("Work", "Time", "Peak memory", "Result")
 _ROWS = 12_000_000
@@ -61,8 +59,8 @@ def _forget_results(folder: Path) -> None:
     shutil.rmtree(folder / "data/warehouse", ignore_errors=True)
 
 
-def _run(folder: Path, until: str | None, **options: Any) -> Contender:
-    arguments = [*_ODPIPELINE, "run", *(["--until", until] if until else [])]
+def _run(session: Session, folder: Path, until: str | None, **options: Any) -> Contender:
+    arguments = [str(session.python), "-m", "odpipeline", "run", *(["--until", until] if until else [])]
     return command("odpipeline run", arguments, folder, prepare=partial(_forget_results, folder), **options)
 
 
@@ -71,30 +69,24 @@ def _start_up(session: Session) -> float:
     tiny, zoned = city(session, "tiny", "tiny"), session.folder / "few points"
     if not zoned.exists():
         large_inputs.points(zoned, 1000)
-    session.measure("Warming the kernels' cache", _run(tiny, None, most_runs=1))
-    session.measure("Warming the zones' kernel", _run(zoned, "od_tensor", most_runs=1))
-    return session.measure("Start-up", _run(tiny, "od_tensor")).median
-
-
-def _bare(session: Session, folder: Path, script: str) -> Timing:
-    return session.measure(folder.name, command("one bare DuckDB query", [sys.executable, "-c", script], folder))
-
-
-def _ours(session: Session, work: str, folder: Path, until: str | None, once: bool = False) -> Timing:
-    """A run to the report is long enough to be timed once."""
-    _start_up(session)
-    return session.measure(work, _run(folder, until, limit_s=1800, most_runs=1 if once or not until else None))
+    session.measure("Warming the kernels' cache", _run(session, tiny, None, most_runs=1))
+    session.measure("Warming the zones' kernel", _run(session, zoned, "od_tensor", most_runs=1))
+    return session.measure("Start-up", _run(session, tiny, "od_tensor")).median
 
 
 def _row(session: Session, work: str, folder: Path, script: str, until: str | None = "od_tensor") -> list[str]:
-    start_up, bare, ours = _start_up(session), _bare(session, folder, script), _ours(session, work, folder, until)
+    """A run to the report is long enough to be timed once."""
+    start_up, query = _start_up(session), command("one bare DuckDB query", [session.python, "-c", script], folder)
+    run = _run(session, folder, until, limit_s=1800, most_runs=None if until else 1)
+    ours, bare = session.in_turns(work, run, query)
     runs, time, _, memory = ours.cells()
     ratios = [ratio(seconds / bare.median) for seconds in (ours.median, ours.median - start_up)]
     return [work, runs, time, memory, duration(bare.median), bare.cells()[-1], *ratios, _cells(folder)]
 
 
 def _size_row(session: Session, work: str, folder: Path, until: str | None = "od_tensor") -> list[str]:
-    _, time, _, memory = _ours(session, work, folder, until, once=True).cells()
+    _start_up(session)
+    _, time, _, memory = session.measure(work, _run(session, folder, until, limit_s=1800, most_runs=1)).cells()
     row = [work, time, memory, _cells(folder)]
     shutil.rmtree(folder)
     return row
@@ -167,7 +159,7 @@ def accuracy(session: Session) -> Table:
     rows = []
     for size, faults in (("paper", False), ("paper", True), ("demo", True)):
         folder = city(session, f"{size} with faults" if faults else size, size, faults=faults)
-        session.measure(f"Transitions of {folder.name}", _run(folder, "transitions", most_runs=1))
+        session.measure(f"Transitions of {folder.name}", _run(session, folder, "transitions", most_runs=1))
         ours = _query(folder, "SELECT origin, destination, departed_at, arrived_at FROM transitions")
         ours = ours.with_columns(pl.selectors.datetime().dt.convert_time_zone("UTC"))
         found = score(ours, pl.read_parquet(folder / "data/true_journeys.parquet"))

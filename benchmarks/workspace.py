@@ -1,7 +1,6 @@
 """The commands that people wait for on a workspace that has been running for three years."""
 
 import shutil
-import sys
 from functools import partial
 from pathlib import Path
 
@@ -36,7 +35,7 @@ def workspace(session: Session) -> Table:
     opened = open_workspace(root)
 
     def odpipeline(*arguments: str | Path, **options: object) -> Contender:
-        return command("odpipeline", [sys.executable, "-m", "odpipeline", *arguments], root, **options)
+        return command("odpipeline", [session.python, "-m", "odpipeline", *arguments], root, **options)
 
     def in_process(work: partial[None], output: Path) -> Contender:
         return Contender("odpipeline", work, prepare=partial(_remove, output), warm_up=work)

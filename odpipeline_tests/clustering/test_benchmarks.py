@@ -21,6 +21,12 @@ def test_a_comparison_reports_runs_memory_and_results(tmp_path):
     assert str(Table("Title", rows)).count("\n| ") == 4
 
 
+def test_contenders_in_turns_alternate_with_the_peer_first_and_last(tmp_path):
+    ours, peer = (python(name, f"open('turns', 'a').write('{name}')", folder=tmp_path) for name in "op")
+    timings = Session(tmp_path, repeats=2).in_turns("work", ours, peer)
+    assert ((tmp_path / "turns").read_text(), [len(one.seconds) for one in timings]) == ("popop", [2, 3])
+
+
 def test_a_slow_contender_is_stopped_and_marked(tmp_path):
     slow = python("slow", "import time; time.sleep(600)", limit_s=0.1)
     assert Session(tmp_path, 3).measure("work", slow).cells()[:2] == ["stopped", "> 0.100 s"]
