@@ -3,7 +3,9 @@
 import bz2
 import codecs
 import gzip
+import io
 import lzma
+import os
 import re
 import shutil
 import tempfile
@@ -26,6 +28,7 @@ from odpipeline.warehouse.durable import file_digest
 
 MAX_LINE_BYTES = 1_000_000
 _BLOCK_BYTES = 16_000_000
+_BYTES_IN_THE_CACHE = 1_000_000
 _BLOCK_LINES = 500_000
 _MAX_NESTED_ARCHIVES = 3
 _DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
@@ -145,11 +148,18 @@ def _chosen(archive: zipfile.ZipFile, pattern: str | None) -> list[zipfile.ZipIn
 def text_pieces(table: Opened, encoding: str) -> Iterator[bytes]:
     """The text as UTF-8, without a byte-order mark, in pieces that may end anywhere."""
     with table.stream() as stream, encoding_explained(encoding):
-        pieces = iter(lambda: stream.read(_BLOCK_BYTES), b"")
+        pieces = iter(lambda: stream.read(_piece_size(stream)), b"")
         if encoding != "utf-8":
             pieces = (text.encode() for text in codecs.iterdecode(pieces, encoding))
         yield next(pieces, b"").removeprefix(codecs.BOM_UTF8)
         yield from pieces
+
+
+def _piece_size(stream: IO[bytes]) -> int:
+    """A plain file is cut at the end of a line, so that no piece has to be copied to make its last line whole."""
+    if not isinstance(stream, io.BufferedReader):
+        return _BLOCK_BYTES
+    return _BLOCK_BYTES + os.pread(stream.fileno(), 2**16, stream.tell() + _BLOCK_BYTES).find(b"\n") + 1
 
 
 class Block(NamedTuple):
@@ -189,7 +199,8 @@ def _whole_lines(pieces: Iterator[bytes]) -> Iterator[bytes]:
             piece = piece.removesuffix(b"\r") if following.startswith(b"\n") else piece
             piece = piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         end = piece.rfind(b"\n") + 1 if following else len(piece)
-        text, rest = (b"".join((rest, memoryview(piece)[:end])), piece[end:]) if end else (b"", rest + piece)
+        lines = b"".join((rest, memoryview(piece)[:end])) if rest and end else piece[:end]
+        text, rest = (lines, piece[end:]) if end else (b"", rest + piece)
         _refuse_long_lines(text or rest)
         if text:
             yield text
@@ -214,7 +225,8 @@ def lines_of(text: bytes) -> pl.Series:
 
 def occurrences(text: bytes, character: str) -> int:
     """Like `bytes.count`, but several times faster, and other threads run meanwhile."""
-    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(character)))
+    parts = np.array_split(np.frombuffer(text, np.uint8), len(text) // _BYTES_IN_THE_CACHE + 1)
+    return sum(int(np.count_nonzero(part == ord(character))) for part in parts)
 
 
 def _with_few_lines(text: bytes) -> Iterator[tuple[bytes, int]]:

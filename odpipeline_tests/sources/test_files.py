@@ -87,10 +87,11 @@ def test_same_result_as_the_clean_file(city, raw):
     assert city.dropped() == {}
 
 
-def test_rows_keep_their_lines_across_blocks(city, monkeypatch):
+@pytest.mark.parametrize("is_packed", [False, True], ids=["cut at line ends", "cut anywhere"])
+def test_rows_keep_their_lines_across_blocks(city, monkeypatch, is_packed):
     monkeypatch.setattr(opening, "_BLOCK_BYTES", 30)
     text = "note," + HEADER + "".join(f'"a\nb",{line}' for line in LINES) + ",d3,007,never\n"
-    assert transitions(city, {"a.csv": text}) == EXPECTED
+    assert transitions(city, {"a.csv.gz": gzip.compress(text.encode())} if is_packed else {"a.csv": text}) == EXPECTED
     assert city.sql("SELECT line FROM unreadable_rows") == [(10,)]
 
 
