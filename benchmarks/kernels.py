@@ -1,6 +1,7 @@
 """`discover` and `characterise` against the stock libraries and the fastest peers."""
 
 import math
+import time
 from collections.abc import Callable
 from functools import partial
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from benchmarks import real_months, simulated
 from benchmarks.contenders import WITHOUT_EPSILON, Matrix
-from benchmarks.harness import Session, Table, duration
+from benchmarks.harness import Session, Table, Timing, duration
 from odpipeline.clustering.indicators import ari
 
 ONCE = {"most_runs": 1}
@@ -61,22 +62,32 @@ def epoch(session: Session) -> Table:
     )
 
 
+def _in_turns(x: np.ndarray, runs: int) -> list[Timing]:
+    """These runs are short, so a passing slowdown of the machine would otherwise hit one contender alone."""
+    seconds: dict[str, list[float]] = {name: [] for name in WITHOUT_EPSILON}
+    results = {name: discover(x[:2000]) for name, discover in WITHOUT_EPSILON.items()}
+    for name in [*WITHOUT_EPSILON] * runs:
+        time.sleep(0.05)  # The other's threads may still be spinning.
+        start = time.perf_counter()
+        results[name] = WITHOUT_EPSILON[name](x)
+        seconds[name].append(time.perf_counter() - start)
+    return [Timing(seconds[name], math.inf, result=results[name]) for name in WITHOUT_EPSILON]
+
+
 def untuned(session: Session) -> Table:
     rows = []
     for columns, size in _ROWS_BY_COLUMNS.items():
         for shape, make in _SHAPES.items():
-            matrix = Matrix(session, shape, partial(make, size, columns, columns))
-            ours, theirs = (matrix.timed_discovery(WITHOUT_EPSILON, name) for name in WITHOUT_EPSILON)
+            ours, theirs = _in_turns(make(size, columns, columns), 3 * session.repeats)
+            name = f"{shape}, {size:,} by {columns}"
             same_tree = math.isclose(ours.result.tree_weight, theirs.result.tree_weight, rel_tol=1e-9)
             agreement = ["yes" if same_tree else "no", f"{ari(ours.result.labels, theirs.result.labels):.3f}"]
-            rows.append(
-                [matrix.name, duration(ours.median), duration(theirs.median), theirs.ratio_to(ours), *agreement]
-            )
+            rows.append([name, duration(ours.median), duration(theirs.median), theirs.ratio_to(ours), *agreement])
     header = ("Rows", "odpipeline", "quitefastmst", "Time / ours", "Same tree weight", "ARI")
     return Table(
         "Discovery on simulated rows of every shape",
         rows,
-        f"Times are medians, with an epsilon of 0. {_QUITEFASTMST}",
+        f"Times are medians of alternating runs, with an epsilon of 0. {_QUITEFASTMST}",
         header,
     )
 
