@@ -50,7 +50,11 @@ class Broker:
 
     def stop(self):
         self._process.terminate()
-        self._process.wait()
+        try:
+            self._process.wait(10)
+        except subprocess.TimeoutExpired:  # Mosquitto now and then outlives the signal.
+            self._process.kill()
+            self._process.wait()
 
     def forget(self):
         self.stop()
