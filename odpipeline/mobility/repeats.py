@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from odpipeline.clustering.sorting import run_starts, sort_order
+from odpipeline.clustering.sorting import run_starts, sort_order, ties
 from odpipeline.mobility.batches import taken, tick_of
 
 _MINUTE_US = 60_000_000
@@ -73,14 +73,14 @@ def _without_exact_repeats(rows: pl.DataFrame, tick: int) -> tuple[pl.DataFrame,
     rows = taken(rows, sort_order(pair, start // tick, end // tick, *device))
     pair, start, *_ = in_order = keys()
     opens_trip = run_starts(*in_order)
-    alike = np.flatnonzero(~(opens_trip & np.append(opens_trip[1:], True)))
+    alike, runs = ties(opens_trip)
     if not len(alike):
         return rows, Counter()
     near_twins = opens_trip[1:] & (pair[1:] == pair[:-1]) & (np.diff(start) <= tick)
     opens_trip, files = opens_trip[alike], rows["file"].to_numpy()[alike]
     trips, in_a_file = np.flatnonzero(opens_trip), np.flatnonzero(opens_trip | run_starts(files))
     twins = np.maximum.reduceat(np.diff(in_a_file, append=len(alike)), np.flatnonzero(opens_trip[in_a_file]))
-    trip = np.cumsum(opens_trip) - 1
+    trip = runs - 1
     repeats = alike[np.arange(len(alike)) - trips[trip] >= twins[trip]]
     figures = Counter(
         repeated=len(repeats),
