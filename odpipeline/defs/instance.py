@@ -8,6 +8,7 @@ from pathlib import Path
 
 import dagster as dg
 
+from odpipeline.defs.event_log import instance_at
 from odpipeline.defs.project import PUBLISHED, Project
 from odpipeline.defs.runner import PROCESS_TAG, WORKSPACE_TAG
 from odpipeline.engine.workspace import Workspace
@@ -63,7 +64,7 @@ def open_instance(workspace: Workspace) -> dg.DagsterInstance:
     with workspace.lock("dagster"):
         home = prepare_home(workspace)
         with storage_failures_explained(workspace):
-            return dg.DagsterInstance.from_config(str(home))
+            return instance_at(home)
 
 
 def not_green(
