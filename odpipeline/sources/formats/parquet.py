@@ -2,36 +2,90 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 
+from odpipeline.settings.inputs import TRIP_NAMES
 from odpipeline.sources.matching import FAULT, LINE, Wanted, fields_of
 from odpipeline.sources.opening import Opened, UnreadableFileError
 from odpipeline.warehouse.parquet import scan_parquet
+from odpipeline.warehouse.tables.mobility import ENDS
 
 _BATCH_ROWS = 500_000
+_PLACE_FIELDS = ("sensor", *ENDS, *TRIP_NAMES)
+_TEXT = (pa.string(), pa.large_string(), pa.string_view())
 
 
 def header(table: Opened) -> list[str]:
     with _damage_explained():
-        return scan_parquet(table.path).collect_schema().names()
+        schema = _arrow_schema(table.path)
+        return scan_parquet(table.path).collect_schema().names() if schema is None else schema.names
 
 
 def read(table: Opened, wanted: Wanted) -> Iterator[pl.DataFrame]:
     names = header(table)
     _, layout = wanted.locate([names])
-    used = sorted({place.position for places in layout.values() for place in places if place.position is not None})
-    fields = fields_of(layout, table.name, lambda position: pl.nth(used.index(position)))
+    columns = {
+        field: [names[place.position] for place in places if place.position is not None]
+        for field, places in layout.items()
+    }
+    used = sorted({name for own in columns.values() for name in own})
+    fields = fields_of(layout, table.name, lambda position: pl.nth(used.index(names[position])))
     line = 1
     with _damage_explained():
-        for cells in scan_parquet(table.path).select(pl.nth(used)).collect_batches(chunk_size=_BATCH_ROWS):
+        for cells in _batches(table.path, used, [name for field in _PLACE_FIELDS for name in columns.get(field, [])]):
             yield cells.select(*fields, pl.lit(None, pl.String).alias(FAULT)).with_row_index(LINE, offset=line)
             line += cells.height
+
+
+def _arrow_schema(path: Path) -> pa.Schema | None:
+    """None for a file that only polars can read. It saves numbers past 64 bits, such as hashed ids, in its own way."""
+    try:
+        return pq.read_schema(path)
+    except pa.ArrowNotImplementedError:
+        return None
+
+
+def _batches(path: Path, columns: list[str], places: list[str]) -> Iterator[pl.DataFrame]:
+    """The columns of `places` keep the file's dictionaries, so that a long name is not handled in every row."""
+    if (schema := _arrow_schema(path)) is None:
+        yield from scan_parquet(path).select(pl.selectors.by_name(columns)).collect_batches(chunk_size=_BATCH_ROWS)
+        return
+    coded = [field.name for field in schema if field.name in places and field.type in _TEXT]
+    # Without these buffer settings, memory would grow with the file.
+    options = {"pre_buffer": False, "buffer_size": 2**20, "coerce_int96_timestamp_unit": "us"}
+    with pq.ParquetFile(path, read_dictionary=coded, **options) as file:
+        held: list[pa.RecordBatch] = []
+        rows = 0
+        # A batch ends where a dictionary does, which may be every few rows.
+        for batch in file.iter_batches(_BATCH_ROWS, columns=columns):
+            held.append(batch)
+            if (rows := rows + len(batch)) >= _BATCH_ROWS:
+                yield _as_frame(held, columns)
+                held, rows = [], 0
+        if held:
+            yield _as_frame(held, columns)
+
+
+def _as_frame(batches: list[pa.RecordBatch], columns: list[str]) -> pl.DataFrame:
+    table = pa.Table.from_batches(batches)
+    table.validate(full=True)  # Or damaged text would be taken for UTF-8.
+    return pl.DataFrame({name: table[name].cast(_plain(table[name].type)) for name in columns})
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    """The same values in a type that polars takes. It knows no zone such as +05:30, and only the instant matters."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return kind.storage_type
+    return pa.timestamp(kind.unit, "UTC") if pa.types.is_timestamp(kind) and kind.tz else kind
 
 
 @contextmanager
 def _damage_explained() -> Iterator[None]:
     try:
         yield
-    except pl.exceptions.ComputeError, OSError:
+    except pa.ArrowInvalid, pl.exceptions.ComputeError, OSError:
         raise UnreadableFileError("it is not a whole, readable Parquet file.") from None
