@@ -197,7 +197,7 @@ def _simulate_days(
 
 def _write_plans(folder: Path, city: City, plans: dict[date, Planted]) -> None:
     weather = pl.concat(weather_table(first, plan) for first, plan in plans.items())
-    in_utc = weather.with_columns(instants_of(weather["time"], TIMEZONE).alias("time")).unique("time", keep="last")
+    in_utc = weather.with_columns(instants_of(weather["time"], TIMEZONE)[0].alias("time")).unique("time", keep="last")
     in_utc.sort("time").write_csv(folder / "data/weather.csv", datetime_format="%Y-%m-%dT%H:%M:%SZ")
     happenings = (plan.happenings(first, city.sensors["sensor"]) for first, plan in plans.items())
     pl.concat(happenings).write_csv(folder / "data/planted.csv")

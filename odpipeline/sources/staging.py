@@ -1,7 +1,6 @@
 """Writes one table's typed rows to scratch space, and sums up what it holds for each month."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from pydantic import BaseModel
 from odpipeline.feedback.progress import Progress
 from odpipeline.settings import inputs
 from odpipeline.sources import dates
+from odpipeline.sources.ahead import one_ahead
 from odpipeline.sources.formats.payloads import QUIET
 from odpipeline.sources.matching import FAULT, LINE
 from odpipeline.sources.opening import Opened, UnreadableFileError
@@ -98,7 +98,7 @@ def _write(table: Opened, source: inputs.Source, zone: str, times: TimeReader, t
             if batch.height:
                 yield typed_rows(batch, source, times)
 
-    batches = _one_ahead(typed(_one_ahead(read_batches(table, source_fields(source), source.preset))))
+    batches = one_ahead(typed(one_ahead(read_batches(table, source_fields(source), source.preset))))
     for number, rows in enumerate(batches):
         tally.add(rows.select("time", *_BOOKKEEPING))
         progress.reach(rows[LINE][-1])
@@ -107,16 +107,6 @@ def _write(table: Opened, source: inputs.Source, zone: str, times: TimeReader, t
         if rows.height:
             _write_part(as_arrow(rows.drop(_BOOKKEEPING).rechunk()), target / f"{number:08}.arrow")
     return Staged(tally.months(), tally.quiet_messages)
-
-
-def _one_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Makes the next batch on another thread, so that reading, typing and writing overlap."""
-    with ThreadPoolExecutor(1) as maker:
-        batch = next(batches, None)
-        while batch is not None:
-            following = maker.submit(next, batches, None)
-            yield batch
-            batch = following.result()
 
 
 def _write_part(rows: pa.Table, path: Path) -> None:

@@ -72,14 +72,14 @@ class TimeReader:
         wall, offset = written["wall"], written["offset"]
         stated = (wall.to_physical() - offset * 60_000_000).cast(INSTANT) if offset.count() else None
         if stated is not None and not offset.has_nulls():
-            first = second = stated
+            first, second = stated, None
         else:
-            first, second = (instants_of(wall, self._zone, second_pass=later) for later in (False, True))
+            first, second = instants_of(wall, self._zone)
             if stated is not None:
-                first, second = stated.fill_null(first), stated.fill_null(second)
+                first, second = stated.fill_null(first), None if second is None else stated.fill_null(second)
         if first.count() and not _EARLIEST <= first.dt.min() <= first.dt.max() < _LATEST:  # type: ignore[operator]
             first = first.set(~first.is_between(_EARLIEST, _LATEST, closed="left").fill_null(False), None)
-        changed = (first != second).fill_null(False)
+        changed = pl.repeat(False, len(first), eager=True) if second is None else (first != second).fill_null(False)
         repeated = pl.select(pl.when(second > first).then(second)).to_series() if changed.any() else None
         return Times(first, changed, repeated, written["period"])
 

@@ -50,10 +50,12 @@ def _rules(zone: str) -> _Rules:
     return _Rules(np.array(changes, np.int64) * _MICROSECONDS, np.array(offsets, np.int64) * _MICROSECONDS)
 
 
-def _offsets_at(times: pl.Series, edges: np.ndarray, offsets: np.ndarray) -> pl.Series | int:
-    if not times.count():
-        return 0
-    first, last = np.searchsorted(edges, np.array([times.min(), times.max()]), "right")
+def _span(times: pl.Series) -> np.ndarray:
+    return np.array([times.min() or 0, times.max() or 0])
+
+
+def _offsets_at(times: pl.Series, span: np.ndarray, edges: np.ndarray, offsets: np.ndarray) -> pl.Series | int:
+    first, last = np.searchsorted(edges, span, "right")
     if first == last:
         return int(offsets[first])
     return pl.Series(offsets[first + np.searchsorted(edges[first:last], times.fill_null(0).to_numpy(), "right")])
@@ -62,7 +64,7 @@ def _offsets_at(times: pl.Series, edges: np.ndarray, offsets: np.ndarray) -> pl.
 def local_times(instants: pl.Series, zone: str) -> pl.Series:
     """What the zone's clocks showed, as times without a zone."""
     times = instants.dt.epoch("us")
-    return (times + _offsets_at(times, *_rules(zone))).cast(WALL)
+    return (times + _offsets_at(times, _span(times), *_rules(zone))).cast(WALL)
 
 
 def local_time(instants: pl.Expr, zone: str) -> pl.Expr:
@@ -70,12 +72,17 @@ def local_time(instants: pl.Expr, zone: str) -> pl.Expr:
     return instants.map_batches(lambda column: local_times(column, zone), WALL, is_elementwise=True)
 
 
-def instants_of(local: pl.Series, zone: str, *, second_pass: bool = False) -> pl.Series:
-    """When the zone's clocks showed these times.
+def instants_of(local: pl.Series, zone: str) -> tuple[pl.Series, pl.Series | None]:
+    """When the zone's clocks showed these times, with the offsets from before any change and from after it.
 
-    A time that they skipped or repeated takes the offset from before the change, or with `second_pass` from after it.
+    The two differ only for a time that the clocks skipped or repeated. Where none can be, the second is None.
     """
     changes, offsets = _rules(zone)
-    edges = changes + (np.minimum if second_pass else np.maximum)(offsets[:-1], offsets[1:])
     times = local.cast(WALL).to_physical()
-    return (times - _offsets_at(times, edges, offsets)).cast(INSTANT)
+    span = _span(times)
+    before, after = (
+        _offsets_at(times, span, changes + edge(offsets[:-1], offsets[1:]), offsets)
+        for edge in (np.maximum, np.minimum)
+    )
+    is_steady = isinstance(before, int) and isinstance(after, int) and before == after
+    return (times - before).cast(INSTANT), None if is_steady else (times - after).cast(INSTANT)

@@ -114,7 +114,8 @@ def test_clocks_agree_with_zoneinfo(zone):
     walls = [datetime(2026, 1, 1) + timedelta(minutes=30 * step) for step in range(2 * 366 * 48)]
     for fold in (0, 1):
         expected = [wall.replace(tzinfo=ZoneInfo(zone), fold=fold).astimezone(UTC) for wall in walls]
-        assert instants_of(pl.Series(walls), zone, second_pass=bool(fold)).to_list() == expected
+        passes = instants_of(pl.Series(walls), zone)
+        assert passes[0 if passes[1] is None else fold].to_list() == expected
     shown = [instant.astimezone(ZoneInfo(zone)).replace(tzinfo=None) for instant in expected]
     assert local_times(pl.Series(expected), zone).to_list() == shown
 

@@ -36,8 +36,18 @@ def read_messages(table: Opened, encoding: str) -> Iterator[pl.DataFrame]:
         return
     for block in blocks(chain([first], pieces), encoding):
         if not block.text.isspace():
-            lines = lines_of(block.text).str.strip_chars().to_frame("text").with_row_index(LINE, block.first_line)
-            yield lines.filter(filled) if not (filled := lines["text"] != "").all() else lines
+            yield _without_spaces(lines_of(block.text).to_frame("text").with_row_index(LINE, block.first_line))
+
+
+def _without_spaces(lines: pl.DataFrame) -> pl.DataFrame:
+    if begins_with(lines["text"], "{").all() and lines["text"].str.ends_with("}").all():
+        return lines
+    return lines.with_columns(pl.col("text").str.strip_chars()).filter(pl.col("text") != "")
+
+
+def begins_with(texts: pl.Series, mark: str) -> pl.Series:
+    """Comparing is quicker than `starts_with`, since polars keeps each text's first letters at hand."""
+    return (texts >= mark) & (texts < chr(ord(mark) + 1))
 
 
 def _is_one_document(start: bytes) -> bool:
@@ -79,7 +89,7 @@ def _possible(texts: pl.Series, paths: Sequence[str]) -> list[str]:
 
 def items_of(texts: pl.Series) -> pl.Series:
     """Each array as a list of its items' texts. Anything else, a broken array too, is a list of itself."""
-    is_array = texts.str.starts_with("[").fill_null(False)
+    is_array = begins_with(texts, "[").fill_null(False)
     alone = texts.to_frame().select(pl.concat_list(pl.all())).to_series()
     if not is_array.any():
         return alone
@@ -90,7 +100,7 @@ def items_of(texts: pl.Series) -> pl.Series:
 def _query(expression: str, texts: pl.Series, **parameters: list[str]) -> pl.Series:
     """Null for a text that is not valid JSON. Checking first doubles the work, so it is done only if one is not."""
     with _database().cursor() as cursor:
-        cursor.register("texts", texts.to_frame("text"))
+        cursor.register("texts", texts.to_frame("text").to_arrow(compat_level=pl.CompatLevel.newest()))
         try:
             return cursor.sql(f"SELECT {expression} FROM texts", params=parameters).pl().to_series()
         except duckdb.InvalidInputException:

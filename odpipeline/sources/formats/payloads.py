@@ -7,7 +7,8 @@ from typing import Any
 import polars as pl
 
 from odpipeline.settings.inputs import FromPath, Part, Preset
-from odpipeline.sources.formats.json_text import items_of, read_messages, values_at
+from odpipeline.sources.ahead import one_ahead
+from odpipeline.sources.formats.json_text import begins_with, items_of, read_messages, values_at
 from odpipeline.sources.formats.presets import ENVELOPES, NGSI_PRESETS, PRESETS, ngsi_forms
 from odpipeline.sources.matching import FAULT, LINE, ROWS_SEARCHED, Wanted, from_path, joined
 from odpipeline.sources.opening import Opened, UnreadableFileError
@@ -47,13 +48,13 @@ def _has_values(column: pl.Series) -> bool:
 
 
 def _records(table: Opened, encoding: str, preset: Preset | None) -> Iterator[pl.DataFrame]:
-    for messages in read_messages(table, encoding):
+    for messages in one_ahead(read_messages(table, encoding)):
         yield from unwrapped(messages, preset).iter_slices(_BATCH_RECORDS)
 
 
 def unwrapped(messages: pl.DataFrame, preset: Preset | None) -> pl.DataFrame:
     """A row for each record: a message may be an array of them, or an envelope around them."""
-    records = _exploded(messages) if messages["text"].str.starts_with("[").any() else messages
+    records = _exploded(messages) if begins_with(messages["text"], "[").any() else messages
     envelopes = ENVELOPES.get(preset, [])
     if envelopes and records["text"].str.contains(f'"{envelopes[0]}"', literal=True).any():
         inside = values_at(records["text"], envelopes)[0].values()
@@ -180,7 +181,7 @@ def _values(records: pl.DataFrame, paths: Paths) -> tuple[dict[str, pl.Series], 
 
 def _plain(column: pl.Series) -> pl.Series:
     """Null in place of an object or a list, unless it is MongoDB's wrapper of one value, such as `{"$date": ...}`."""
-    if not (column.str.starts_with("{") | column.str.starts_with("[")).any():
+    if not (begins_with(column, "{") | begins_with(column, "[")).any():
         return column
     unwrapped = column.str.extract(r'^(?:\{"\$\w+":)+"?([^"{}]+)"?\}+$')
     return unwrapped.zip_with(column.str.contains(_NESTED).fill_null(False), column)
