@@ -44,6 +44,8 @@ def run_months(workspace: Workspace, keys: Sequence[str], targets: Sequence[str]
                 except PipelineError as error:
                     errors.append(str(error) if month.key in str(error) else f"{month.key}: {error}")
                     print_error(errors[-1])
+            # This waits for the disk, so it is done while the catalogue is built.
+            opened.enter_context(ThreadPoolExecutor(1)).submit(workspace.raw_index.drop_staged)
         for fault in (f"{file.name}: {file.fault}" for file in raw_rows.faulty_files(workspace)):
             if any(fault in error for error in errors):
                 continue

@@ -2,6 +2,9 @@
 
 import numpy as np
 
+# Keys with this many bits more than the positions leave few ties, so part of another is not worth packing.
+_SPARE_BITS = 8
+
 
 def run_starts(*keys: np.ndarray) -> np.ndarray:
     """True where a row's keys differ from the row before."""
@@ -21,19 +24,22 @@ def ties(starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def sort_order(*keys: np.ndarray) -> np.ndarray:
     """The stable order of rows by integer keys, the first key deciding first.
 
-    NumPy sorts plain 64-bit words many times faster than it sorts by keys. So as many of the keys' bits as fit are
-    packed into a word above each row's position. Only the rows that tie on those are sorted by the rest.
+    NumPy sorts plain words many times faster than it sorts by keys. So as many of the keys' bits as fit are packed
+    into a word above each row's position. Only the rows that tie on those are sorted by the rest.
     """
-    if not len(keys[0]):
+    if not (rows := len(keys[0])):
         return np.empty(0, dtype=np.int64)
-    word = np.arange(len(keys[0]), dtype=np.uint64)
-    position_bits = len(word).bit_length()
-    room, rest, part = 64 - position_bits, [], np.empty_like(word)
-    for key in keys:
-        if not room:
+    position_bits = rows.bit_length()
+    spans = [(key, least, (int(key.max()) - int(least)).bit_length()) for key in keys for least in [key.min()]]
+    width = 32 if position_bits + sum(bits for *_, bits in spans) <= 32 else 64
+    word = np.arange(rows, dtype=f"uint{width}")
+    room, rest, part = width - position_bits, [], np.empty_like(word)
+    for key, least, bits in spans:
+        if bits > room and (not room or width - room >= 2 * position_bits + _SPARE_BITS):
             rest.append(key)
-        elif bits := (int(key.max()) - int(least := key.min())).bit_length():
-            np.subtract(key, least, out=part.view(np.int64), dtype=np.int64, casting="unsafe")
+            room = 0
+        elif bits:
+            np.subtract(key, least, out=part.view(f"int{width}"), dtype=f"int{width}", casting="unsafe")
             if bits > room:
                 rest.append(part & (1 << bits - room) - 1)
                 part >>= bits - room
@@ -44,8 +50,8 @@ def sort_order(*keys: np.ndarray) -> np.ndarray:
     if rest:
         tied, runs = ties(run_starts(np.right_shift(word, position_bits, out=part)))
     word &= (1 << position_bits) - 1
-    order = word.view(np.int64)
+    order = word.view(np.int64) if width == 64 else word.astype(np.int64)
     if rest:
-        rows = order[tied]
-        order[tied] = rows[sort_order(runs, *(key[rows] for key in rest))]
+        tied_rows = order[tied]
+        order[tied] = tied_rows[sort_order(runs, *(key[tied_rows] for key in rest))]
     return order

@@ -63,7 +63,8 @@ class _Output:
     def _write_part(self, table: Table, rows: pl.DataFrame, path: Path) -> tuple[Counter[str], pl.DataFrame]:
         """Returns a count of the rows and their nulls, and those that `finish` must validate."""
         rows = typed(table, rows)
-        (write_as_differences if table.device_level else write_compressed)(rows, path)
+        required = [column.name for column in table.columns if not column.nullable]
+        (write_as_differences if table.device_level else write_compressed)(rows, path, required)
         self._sealing.append(self._sealer.submit(_seal, path))
         nulls = {f"null {one.name}": one.null_count() for one in rows if one.has_nulls()}
         return Counter(rows=rows.height, **nulls), telling_rows(table, rows)

@@ -16,7 +16,9 @@ from odpipeline.feedback.machine import usable_cpus
 from odpipeline.feedback.progress import Progress
 
 BATCH_ROWS = 1_000_000
-BUCKETS = 2**16
+# A bucket's number and a row's position in a batch fit in 32 bits together, which sort twice as fast as 64.
+BUCKET_BITS = 12
+BUCKETS = 2**BUCKET_BITS
 _MOST_THREADS = 4
 
 
@@ -37,7 +39,8 @@ def tick_of(microseconds: np.ndarray, ticks: Iterable[int] = (1_000_000, 1000)) 
 
 def taken[Rows: (pl.DataFrame, pl.Series)](rows: Rows, order: np.ndarray) -> Rows:
     """`rows[order]`, without the time that polars spends on looking for negative positions."""
-    return rows[pl.Series(order.astype(np.uint32))]
+    at = pl.Series(order.astype(np.uint32))
+    return rows[at] if isinstance(rows, pl.Series) else pl.DataFrame([c[at] for c in rows])
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,9 @@ def in_whole_buckets(batches: Iterable[Bucketed], scratch: Path, memory_gb: floa
         starts = [np.append(0, np.cumsum(part)[last_buckets]).tolist() for part in sizes]
         progress = Progress("Sorting rows", total)
         for cuts in zip(*map(pairwise, starts), strict=True) if total else ():
-            rows = pl.concat([_slice(part, *span) for part, span in zip(held, cuts, strict=True)], rechunk=True)
+            rows = pl.DataFrame(
+                [c.rechunk() for c in pl.concat([_slice(part, *span) for part, span in zip(held, cuts, strict=True)])]
+            )
             yield rows
             progress.reach(done := done + rows.height)
 

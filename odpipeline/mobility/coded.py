@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from odpipeline.mobility.batches import taken
+from odpipeline.warehouse.arrow import as_frame
 from odpipeline.warehouse.table import Table
 
 
@@ -32,20 +33,7 @@ def read_part(path: Path, table: Table, sensors: pl.Series, columns: Sequence[st
     """One stored file of a table whose only text is the ids of `sensors`."""
     ids = [name for name, dtype in table.schema.items() if dtype == pl.String]
     with pq.ParquetFile(path, read_dictionary=ids) as file:
-        rows = as_frame(file.read(columns or None, use_threads=False), pl.Enum(sensors))
+        stored = file.read(columns or None, use_threads=False)
+    rows = as_frame(stored.to_batches() or [pa.RecordBatch.from_pylist([], stored.schema)], pl.Enum(sensors))
     others = table.with_every_column(rows.lazy().drop(ids)).drop(ids).collect()
     return rows.select(ids).hstack(others).select(columns or pl.all())
-
-
-def as_frame(table: pa.Table, ids: pl.Enum | None = None) -> pl.DataFrame:
-    """Dictionaries become enums: `ids`, or else one of their own values."""
-    table = table.unify_dictionaries()
-    return pl.DataFrame({name: _as_series(table[name], ids) for name in table.column_names})
-
-
-def _as_series(chunks: pa.ChunkedArray, ids: pl.Enum | None) -> pl.Series:
-    values = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
-    if not pa.types.is_dictionary(values.type):
-        return pl.Series(values)
-    categories = pl.Series(values.dictionary, dtype=pl.String)
-    return categories.cast(ids or pl.Enum(categories))[pl.Series(values.indices.view(pa.uint32()))]

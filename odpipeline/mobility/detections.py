@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from odpipeline.clustering.sorting import run_starts, sort_order
-from odpipeline.mobility.batches import Bucketed, taken, tick_of
+from odpipeline.mobility.batches import BUCKET_BITS, Bucketed, taken, tick_of
 from odpipeline.mobility.places import UNKNOWN, Places, Tally
 from odpipeline.mobility.staged import StagedRows
 from odpipeline.sources.parsing import device_hashes, looks_like_address
@@ -39,7 +39,7 @@ class Screen:
             tally.add_unknown(rows["sensor"].filter(in_month & genuine & (codes == UNKNOWN)))
             refuse_too_many_sensors(len(tally.unknown_ids), "The source")
             kept, device = kept.filter(usable), device[usable]
-        return Bucketed.of(kept, (device >> 48).astype(np.uint16)), tally
+        return Bucketed.of(kept, (device >> 64 - BUCKET_BITS).astype(np.uint16)), tally
 
 
 class DistinctDetections(NamedTuple):

@@ -71,9 +71,8 @@ class Places:
         refuse_too_many_sensors(len(written), f"In the source's {ids.name} column")
         known, known_codes = self._by_id
         rows = sensor_codes(resolved(written, known), known).cast(pl.Int32).fill_null(len(known))
-        codes = np.append(np.append(known_codes, UNKNOWN)[rows.to_numpy()], NO_STATION).astype(np.int32)
-        numbers = ids.to_physical()
-        return codes.take((numbers.cast(pl.Int32).fill_null(-1) if numbers.has_nulls() else numbers).to_numpy())
+        codes = pl.Series(np.append(known_codes, UNKNOWN)[rows.to_numpy()], dtype=pl.Int32)
+        return codes[ids.to_physical()].fill_null(NO_STATION).to_numpy()
 
     def _of_end(self, rows: pl.DataFrame, end: str) -> np.ndarray:
         if self.zones is None or f"{end}_lat" not in rows:
@@ -95,6 +94,7 @@ class Places:
             written = rows.select(id=end, name=f"{end}_name").with_row_index("row")
             written = written.filter(np.isin(codes, self._ambiguous["code"])).cast({"id": pl.String, "name": pl.String})
             found = written.join(self._ambiguous, on=["id", "name"], nulls_equal=True)
+            codes = codes.copy()
             codes[found["row"].to_numpy()] = found["code"].to_numpy()
         return codes
 

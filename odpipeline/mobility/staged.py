@@ -12,8 +12,7 @@ import polars as pl
 import pyarrow as pa
 
 from odpipeline.mobility import batches
-from odpipeline.mobility.coded import as_frame
-from odpipeline.warehouse.parquet import CODED_TEXT
+from odpipeline.warehouse.arrow import as_frame
 
 
 class _Part(NamedTuple):
@@ -34,21 +33,23 @@ class _Part(NamedTuple):
         times = pl.Series(held["time"]).dt
         return cls(path, file, len(held), filled, cast(datetime, times.min()), cast(datetime, times.max()))
 
-    def read(self, columns: Sequence[str]) -> pa.Table:
+    def read(self, columns: Sequence[str]) -> pa.RecordBatch:
         held = _mapped(self.path)
-        return pa.table({name: held[name] if name in held.column_names else self._nulls(name) for name in columns})
+        return pa.record_batch(
+            {name: held[name] if name in held.column_names else self._nulls(name) for name in columns}
+        )
 
     def _nulls(self, column: str) -> pa.Array:
         """An optional column that the raw file lacks."""
         if column.endswith(("_lat", "_lon")):
             return pa.nulls(self.rows, pa.float64())
-        return pa.nulls(self.rows, pa.uint64() if column == "device" else CODED_TEXT)
+        return pa.nulls(self.rows, pa.uint64() if column == "device" else pa.dictionary(pa.uint8(), pa.string()))
 
 
-def _mapped(path: Path) -> pa.Table:
+def _mapped(path: Path) -> pa.RecordBatch:
     """Only the columns that are used are read from the disk."""
     with pa.memory_map(str(path)) as file:
-        return pa.ipc.open_file(file).read_all()
+        return pa.ipc.open_file(file).get_batch(0)
 
 
 @dataclass(frozen=True)
@@ -107,8 +108,9 @@ class StagedRows:
         yield batch
 
     def _read(self, parts: list[_Part], columns: Sequence[str]) -> pl.DataFrame:
-        rows = as_frame(pa.concat_tables(part.read(["time", *columns]) for part in parts))
-        files = np.repeat(np.array([part.file for part in parts], dtype=np.uint32), [part.rows for part in parts])
+        rows = as_frame([part.read(["time", *columns]) for part in parts])
+        numbers = np.array([part.file for part in parts], dtype=np.min_scalar_type(len(self.files)))
+        files = np.repeat(numbers, [part.rows for part in parts])
         inside = rows["time"].is_between(*self.window, closed="left")
         rows = rows.with_columns(file=files)
         return rows if inside.all() else rows.filter(inside)

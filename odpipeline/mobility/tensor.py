@@ -88,7 +88,7 @@ def _medians(seconds: pl.Series, first: np.ndarray) -> pl.Series:
     last = np.append(first[1:], len(seconds)) - 1
     if seconds.has_nulls():
         first = np.minimum(first + np.add.reduceat(seconds.is_null().to_numpy(), first, dtype=np.int64), last)
-    return (seconds.gather((first + last) // 2) + seconds.gather((first + last + 1) // 2)) / 2
+    return (taken(seconds, (first + last) // 2) + taken(seconds, (first + last + 1) // 2)) / 2
 
 
 def _distinct_devices(devices: pl.Series, opens_cell: np.ndarray) -> np.ndarray:

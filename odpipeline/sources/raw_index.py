@@ -167,6 +167,11 @@ class RawIndex:
                 raise PipelineError(f"{name}: it changed while it was being read. Run again once it is complete.")
         return [sorted(self._folder(file.name, file.digest).iterdir()) for file in files]
 
+    def drop_staged(self) -> None:
+        """Frees the space of the staged rows. A file that is needed after all is read again."""
+        for folder in self._scratch().glob("staged-*"):
+            shutil.rmtree(folder, ignore_errors=True)
+
     def _load(self) -> pl.DataFrame:
         try:
             if pl.read_parquet_metadata(self._saved_at.read_bytes()).get("reading") == self._reading:

@@ -21,7 +21,6 @@ from odpipeline.sources.reading import read_batches
 from odpipeline.sources.times import TimeReader
 from odpipeline.spacetime.clocks import local_times
 from odpipeline.spacetime.months import Month
-from odpipeline.warehouse.parquet import as_arrow
 
 MAX_LINES_LOCATED = 1000
 _BOOKKEEPING = (LINE, FAULT, NOT_KEPT, CLOCK_CHANGE)
@@ -105,7 +104,7 @@ def _write(table: Opened, source: inputs.Source, zone: str, times: TimeReader, t
         if rows[FAULT].count() or rows[NOT_KEPT].any():
             rows = rows.filter(rows[FAULT].is_null() & ~rows[NOT_KEPT])
         if rows.height:
-            _write_part(as_arrow(rows.drop(_BOOKKEEPING).rechunk()), target / f"{number:08}.arrow")
+            _write_part(rows.drop(_BOOKKEEPING).rechunk().to_arrow(), target / f"{number:08}.arrow")
     return Staged(tally.months(), tally.quiet_messages)
 
 
@@ -116,7 +115,7 @@ def _write_part(rows: pa.Table, path: Path) -> None:
 
 def staged_sample(part: Path) -> pl.DataFrame:
     """One staged file's rows, with ids and names as plain text."""
-    return pl.read_ipc(part.read_bytes()).cast({pl.Categorical: pl.String})
+    return pl.read_ipc(part.read_bytes()).cast({pl.Enum: pl.String})
 
 
 class _Tally:

@@ -1,13 +1,13 @@
 """Reads and writes the Parquet files of the warehouse."""
 
-import base64
+from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-CODED_TEXT = pa.dictionary(pa.int32(), pa.large_string())
 # Fixed row groups make equal rows give equal bytes, and so an equal data version.
 _ROWS_IN_A_GROUP = 500_000
 
@@ -17,35 +17,37 @@ def scan_parquet(paths: Path | list[Path]) -> pl.LazyFrame:
     return pl.scan_parquet(paths, glob=False, hive_partitioning=False)
 
 
-def as_arrow(rows: pl.DataFrame) -> pa.Table:
-    """Enums become dictionaries of one type, whatever their categories, and are read back as text."""
-    table = rows.to_arrow()
-    fields = [(one.name, CODED_TEXT if pa.types.is_dictionary(one.type) else one.type) for one in table.schema]
-    return table.cast(pa.schema(fields))
+def write_compressed(rows: pl.DataFrame, path: Path, required: Collection[str] = ()) -> None:
+    """A tensor's many small counts compress as well without dictionaries, and in less time."""
+    stepping, plain = (rows.select(pl.col(dtype)).columns for dtype in (pl.Int64, pl.Int32))
+    options = {"compression": "zstd", "compression_level": 1, "row_group_size": _ROWS_IN_A_GROUP}
+    _write(_as_arrow(rows, required), path, stepping, plain, options)
 
 
-def write_compressed(rows: pl.DataFrame, path: Path) -> None:
-    # Enums are quicker to write than text. This schema has them read back as text.
-    schema = rows.clear().cast({pl.Enum: pl.String}).to_arrow().schema
-    metadata = {"ARROW:schema": base64.b64encode(schema.serialize()).decode()}
-    with path.open("wb") as file:
-        rows.rechunk().write_parquet(
-            file, compression="zstd", compression_level=1, row_group_size=_ROWS_IN_A_GROUP, metadata=metadata
-        )
-
-
-def write_as_differences(rows: pl.DataFrame, path: Path) -> None:
+def write_as_differences(rows: pl.DataFrame, path: Path, required: Collection[str] = ()) -> None:
     """For journeys and sightings, whose times are mostly in order. It is smaller and quicker than compression."""
     stepping = rows.select(pl.selectors.integer() | pl.selectors.datetime()).columns
-    with path.open("wb") as file:
+    # A row group holds a whole batch, which is then read without a copy.
+    options = {"compression": "none", "write_statistics": stepping, "row_group_size": 4 * _ROWS_IN_A_GROUP}
+    _write(_as_arrow(rows, required), path, stepping, [], options)
+
+
+def _as_arrow(rows: pl.DataFrame, required: Collection[str]) -> pa.Table:
+    """A `required` column is quicker to write and to read. One that has nulls after all is left to its check."""
+    table = rows.rechunk().to_arrow()
+    fields = [one.with_nullable(one.name not in required or table[one.name].null_count > 0) for one in table.schema]
+    return pa.Table.from_arrays(table.columns, schema=pa.schema(fields))
+
+
+def _write(rows: pa.Table, path: Path, stepping: list[str], plain: list[str], options: dict[str, Any]) -> None:
+    """The `stepping` columns are stored as differences. Enums are quicker to write than text, and are read as text."""
+    with pa.OSFile(str(path), "wb") as file:
         pq.write_table(
-            as_arrow(rows.rechunk()),
+            rows,
             file,
-            row_group_size=4 * _ROWS_IN_A_GROUP,  # A whole batch, which is then read without a copy.
-            compression="none",
             column_encoding=dict.fromkeys(stepping, "DELTA_BINARY_PACKED"),
-            use_dictionary=[name for name in rows.columns if name not in stepping],
-            write_statistics=stepping,
+            use_dictionary=[name for name in rows.column_names if name not in (*stepping, *plain)],
             write_batch_size=32_768,
             store_schema=False,
+            **options,
         )

@@ -27,7 +27,7 @@ def journeys(rows):
 @pytest.mark.parametrize("rows", [0, 1, 70_000])
 def test_polars_and_duckdb_read_back_the_rows_with_enums_as_text(tmp_path, write, rows):
     expected, path = journeys(rows), tmp_path / "rows.parquet"
-    write(expected.cast({"origin": pl.Enum(["007", "Töölö", "a,b", "unused"])}), path)
+    write(expected.cast({"origin": pl.Enum(["007", "Töölö", "a,b", "unused"])}), path, ["origin", "device"])
     assert_frame_equal(scan_parquet(path).collect(), expected, check_exact=True)
     with duckdb.connect() as database:
         database.execute("SET TimeZone = 'UTC'")

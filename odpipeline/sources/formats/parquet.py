@@ -11,12 +11,12 @@ import pyarrow.parquet as pq
 from odpipeline.settings.inputs import TRIP_NAMES
 from odpipeline.sources.matching import FAULT, LINE, Wanted, fields_of
 from odpipeline.sources.opening import Opened, UnreadableFileError
+from odpipeline.warehouse.arrow import TEXT, as_frame
 from odpipeline.warehouse.parquet import scan_parquet
 from odpipeline.warehouse.tables.mobility import ENDS
 
 _BATCH_ROWS = 500_000
 _PLACE_FIELDS = ("sensor", *ENDS, *TRIP_NAMES)
-_TEXT = (pa.string(), pa.large_string(), pa.string_view())
 
 
 def header(table: Opened) -> list[str]:
@@ -54,7 +54,7 @@ def _batches(path: Path, columns: list[str], places: list[str]) -> Iterator[pl.D
     if (schema := _arrow_schema(path)) is None:
         yield from scan_parquet(path).select(pl.selectors.by_name(columns)).collect_batches(chunk_size=_BATCH_ROWS)
         return
-    coded = [field.name for field in schema if field.name in places and field.type in _TEXT]
+    coded = [field.name for field in schema if field.name in places and field.type in TEXT]
     # Without these buffer settings, memory would grow with the file.
     options = {"pre_buffer": False, "buffer_size": 2**20, "coerce_int96_timestamp_unit": "us"}
     with pq.ParquetFile(path, read_dictionary=coded, **options) as file:
@@ -62,25 +62,21 @@ def _batches(path: Path, columns: list[str], places: list[str]) -> Iterator[pl.D
         rows = 0
         # A batch ends where a dictionary does, which may be every few rows.
         for batch in file.iter_batches(_BATCH_ROWS, columns=columns):
-            held.append(batch)
+            batch.validate(full=True)  # Or damaged text would be taken for UTF-8.
+            held.append(pa.record_batch({name: _plain(batch[name]) for name in columns}))
             if (rows := rows + len(batch)) >= _BATCH_ROWS:
-                yield _as_frame(held, columns)
+                yield as_frame(held)
                 held, rows = [], 0
         if held:
-            yield _as_frame(held, columns)
+            yield as_frame(held)
 
 
-def _as_frame(batches: list[pa.RecordBatch], columns: list[str]) -> pl.DataFrame:
-    table = pa.Table.from_batches(batches)
-    table.validate(full=True)  # Or damaged text would be taken for UTF-8.
-    return pl.DataFrame({name: table[name].cast(_plain(table[name].type)) for name in columns})
-
-
-def _plain(kind: pa.DataType) -> pa.DataType:
+def _plain(column: pa.Array) -> pa.Array:
     """The same values in a type that polars takes. It knows no zone such as +05:30, and only the instant matters."""
-    if isinstance(kind, pa.BaseExtensionType):
-        return kind.storage_type
-    return pa.timestamp(kind.unit, "UTC") if pa.types.is_timestamp(kind) and kind.tz else kind
+    if isinstance(column, pa.ExtensionArray):
+        return column.storage
+    has_zone = pa.types.is_timestamp(column.type) and column.type.tz
+    return column.view(pa.timestamp(column.type.unit, "UTC")) if has_zone else column
 
 
 @contextmanager
