@@ -46,6 +46,10 @@ class OpenEventLog(SqliteEventLogStorage):
         assert run_id
         return self._transaction(run_id, partial(super().run_connection, run_id))
 
+    def has_table(self, table_name: str) -> bool:
+        with self.index_connection() as connection:
+            return sqlalchemy.inspect(connection).has_table(table_name)
+
     def store_event(self, event: dg.EventLogEntry) -> None:
         super().store_event(event)
         # The UI follows a run by watching this file, while SQLite writes to the log beside it.
