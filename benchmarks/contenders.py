@@ -103,8 +103,8 @@ class Matrix:
             name, run, partial(_load, self._path, *k), partial(_warm_up, run, self.x.shape[1], *k), **options
         )
 
-    def timed_discovery(self, family: dict[str, Callable[..., Any]], name: str) -> Timing:
-        return self._session.measure(f"Discovery: {self.name}", self.contender(family, name))
+    def timed_discovery(self) -> Timing:
+        return self._session.measure(f"Discovery: {self.name}", self.contender(DISCOVERY, "odpipeline"))
 
     def discovery(self, **peers: dict[str, Any]) -> list[list[str]]:
         """Each peer is given with its `Contender` options."""

@@ -2,7 +2,6 @@
 
 import shutil
 import subprocess
-import sys
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -180,7 +179,7 @@ def seeds(session: Session) -> Table:
     simulate(town, sensors=40, detections=1_200_000, seed=11, planted=True)
     rows = []
     for name, folder in (("Bengaluru", metro), ("Simulated, 1.2M detections", town)):
-        command = [sys.executable, "-m", "odpipeline", "run", "--until", "evidence"]
+        command = [str(session.python), "-m", "odpipeline", "run", "--until", "evidence"]
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
         with duckdb.connect(folder / "data" / "catalog.duckdb", read_only=True) as catalogue:
             judged = catalogue.sql("SELECT candidate, seeds_agreeing, seeds FROM evidence").fetchall()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks import simulated
-from benchmarks.contenders import DISCOVERY, EPOCH, KMEANS, Epoch, K, clusters_found
+from benchmarks.contenders import EPOCH, KMEANS, Epoch, K, clusters_found
 from benchmarks.harness import Session, Table, Timing
 from benchmarks.kernels import enriched, tensor
 
@@ -23,7 +23,7 @@ def _occupancy(result: Epoch) -> str:
 def table3(session: Session) -> Table:
     rows = []
     for size in _SIZES:
-        found, epoch = tensor(session, size).timed_discovery(DISCOVERY, "odpipeline"), _epoch(session, size)
+        found, epoch = tensor(session, size).timed_discovery(), _epoch(session, size)
         rows.append([f"{size:,}", "HDBSCAN", *found.cells(), clusters_found(found.result)])
         rows.append(["", "BIRCH + k-means", *epoch.cells(), _occupancy(epoch.result)])
     matrix = enriched(session, simulated.PAPER_ROWS)

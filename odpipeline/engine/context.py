@@ -41,7 +41,7 @@ class _Output:
         self._validated: dict[Table, Counter[str]] = {}
         self._telling: dict[Table, list[pl.DataFrame]] = {}
         self._writer = ThreadPoolExecutor(_PARTS_AT_ONCE)
-        self._writing: deque[tuple[Table, Future[tuple[Counter[str], pl.DataFrame]]]] = deque()
+        self._writing: deque[Future[None]] = deque()
         self._sealer = ThreadPoolExecutor(1)
         self._sealing: list[Future[None]] = []
 
@@ -56,18 +56,18 @@ class _Output:
 
     def write(self, table: Table, rows: pl.DataFrame) -> None:
         """Adds rows to a table, while the step goes on. Nobody sees them until they are valid and it has succeeded."""
+        rows = typed(table, rows)
+        nulls = {f"null {one.name}": one.null_count() for one in rows if one.has_nulls()}
+        self._validated.setdefault(table, Counter()).update(rows=rows.height, **nulls)
+        self._telling.setdefault(table, []).append(telling_rows(table, rows))
         self._finish_writing(leaving=_PARTS_AT_ONCE - 1)
         path = self._new_part(table.name, rows.height)
-        self._writing.append((table, self._writer.submit(self._write_part, table, rows, path)))
+        self._writing.append(self._writer.submit(self._write_part, table, rows, path))
 
-    def _write_part(self, table: Table, rows: pl.DataFrame, path: Path) -> tuple[Counter[str], pl.DataFrame]:
-        """Returns a count of the rows and their nulls, and those that `finish` must validate."""
-        rows = typed(table, rows)
+    def _write_part(self, table: Table, rows: pl.DataFrame, path: Path) -> None:
         required = [column.name for column in table.columns if not column.nullable]
         (write_as_differences if table.device_level else write_compressed)(rows, path, required)
         self._sealing.append(self._sealer.submit(_seal, path))
-        nulls = {f"null {one.name}": one.null_count() for one in rows if one.has_nulls()}
-        return Counter(rows=rows.height, **nulls), telling_rows(table, rows)
 
     def copy(self, result: Result, file: StoredFile) -> None:
         """Takes a stored file into this result as it is."""
@@ -81,10 +81,7 @@ class _Output:
 
     def _finish_writing(self, leaving: int = 0) -> None:
         while len(self._writing) > leaving:
-            table, writing = self._writing.popleft()
-            tally, telling = writing.result()
-            self._validated.setdefault(table, Counter()).update(tally)
-            self._telling.setdefault(table, []).append(telling)
+            self._writing.popleft().result()
 
     def rows_written(self, table: Table) -> int:
         return sum(rows for owner, rows in self._parts.values() if owner == table.name)
@@ -113,9 +110,9 @@ class _Output:
         for table in self._maker.tables:
             if table.name not in written:
                 self.write(table, table.from_rows([]))
-        self._finish_writing()
         for table, parts in self._telling.items():
             validate(table, pl.concat(parts))
+        self._finish_writing()
         for sealing in self._sealing:
             sealing.result()
         files = self._stored_files()

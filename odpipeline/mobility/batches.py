@@ -39,8 +39,7 @@ def tick_of(microseconds: np.ndarray, ticks: Iterable[int] = (1_000_000, 1000)) 
 
 def taken[Rows: (pl.DataFrame, pl.Series)](rows: Rows, order: np.ndarray) -> Rows:
     """`rows[order]`, without the time that polars spends on looking for negative positions."""
-    at = pl.Series(order.astype(np.uint32))
-    return rows[at] if isinstance(rows, pl.Series) else pl.DataFrame([c[at] for c in rows])
+    return rows[pl.Series(order.astype(np.uint32))]
 
 
 @dataclass(frozen=True)
@@ -81,9 +80,7 @@ def in_whole_buckets(batches: Iterable[Bucketed], scratch: Path, memory_gb: floa
         starts = [np.append(0, np.cumsum(part)[last_buckets]).tolist() for part in sizes]
         progress = Progress("Sorting rows", total)
         for cuts in zip(*map(pairwise, starts), strict=True) if total else ():
-            rows = pl.DataFrame(
-                [c.rechunk() for c in pl.concat([_slice(part, *span) for part, span in zip(held, cuts, strict=True)])]
-            )
+            rows = pl.concat([_slice(part, *span) for part, span in zip(held, cuts, strict=True)], rechunk=True)
             yield rows
             progress.reach(done := done + rows.height)
 

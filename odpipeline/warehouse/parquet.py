@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 # Fixed row groups make equal rows give equal bytes, and so an equal data version.
 _ROWS_IN_A_GROUP = 500_000
+_DIFFERENCES = "DELTA_BINARY_PACKED"
 
 
 def scan_parquet(paths: Path | list[Path]) -> pl.LazyFrame:
@@ -19,17 +20,30 @@ def scan_parquet(paths: Path | list[Path]) -> pl.LazyFrame:
 
 def write_compressed(rows: pl.DataFrame, path: Path, required: Collection[str] = ()) -> None:
     """A tensor's many small counts compress as well without dictionaries, and in less time."""
-    stepping, plain = (rows.select(pl.col(dtype)).columns for dtype in (pl.Int64, pl.Int32))
-    options = {"compression": "zstd", "compression_level": 1, "row_group_size": _ROWS_IN_A_GROUP}
-    _write(_as_arrow(rows, required), path, stepping, plain, options)
+    counts = rows.select(pl.col(pl.Int32)).columns
+    _write(
+        _as_arrow(rows, required),
+        path,
+        dict.fromkeys(rows.select(pl.col(pl.Int64)).columns, _DIFFERENCES) | dict.fromkeys(counts, "PLAIN"),
+        compression="zstd",
+        compression_level=1,
+        write_statistics=[name for name in rows.columns if name not in counts],
+        row_group_size=_ROWS_IN_A_GROUP,
+    )
 
 
 def write_as_differences(rows: pl.DataFrame, path: Path, required: Collection[str] = ()) -> None:
     """For journeys and sightings, whose times are mostly in order. It is smaller and quicker than compression."""
     stepping = rows.select(pl.selectors.integer() | pl.selectors.datetime()).columns
-    # A row group holds a whole batch, which is then read without a copy.
-    options = {"compression": "none", "write_statistics": stepping, "row_group_size": 4 * _ROWS_IN_A_GROUP}
-    _write(_as_arrow(rows, required), path, stepping, [], options)
+    durations = rows.select(pl.selectors.float()).columns
+    _write(
+        _as_arrow(rows, required),
+        path,
+        dict.fromkeys(stepping, _DIFFERENCES) | dict.fromkeys(durations, "BYTE_STREAM_SPLIT"),
+        compression={name: "snappy" if name in durations else "none" for name in rows.columns},
+        write_statistics=False,
+        row_group_size=4 * _ROWS_IN_A_GROUP,  # A whole batch, which is then read without a copy.
+    )
 
 
 def _as_arrow(rows: pl.DataFrame, required: Collection[str]) -> pa.Table:
@@ -39,15 +53,16 @@ def _as_arrow(rows: pl.DataFrame, required: Collection[str]) -> pa.Table:
     return pa.Table.from_arrays(table.columns, schema=pa.schema(fields))
 
 
-def _write(rows: pa.Table, path: Path, stepping: list[str], plain: list[str], options: dict[str, Any]) -> None:
-    """The `stepping` columns are stored as differences. Enums are quicker to write than text, and are read as text."""
+def _write(rows: pa.Table, path: Path, encodings: dict[str, str], **options: Any) -> None:
+    """Columns with no encoding get dictionaries. Enums are quicker to write than text, and are read back as text."""
     with pa.OSFile(str(path), "wb") as file:
         pq.write_table(
             rows,
             file,
-            column_encoding=dict.fromkeys(stepping, "DELTA_BINARY_PACKED"),
-            use_dictionary=[name for name in rows.column_names if name not in (*stepping, *plain)],
+            column_encoding=encodings,
+            use_dictionary=[name for name in rows.column_names if name not in encodings],
             write_batch_size=32_768,
+            max_rows_per_page=_ROWS_IN_A_GROUP,
             store_schema=False,
             **options,
         )

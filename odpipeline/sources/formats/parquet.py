@@ -15,7 +15,7 @@ from odpipeline.warehouse.arrow import TEXT, as_frame
 from odpipeline.warehouse.parquet import scan_parquet
 from odpipeline.warehouse.tables.mobility import ENDS
 
-_BATCH_ROWS = 500_000
+_BATCH_ROWS = 1_000_000
 _PLACE_FIELDS = ("sensor", *ENDS, *TRIP_NAMES)
 
 
