@@ -10,9 +10,8 @@ import polars.selectors as cs
 
 from odpipeline.sources import dates
 from odpipeline.sources.finding import format_of
-from odpipeline.sources.formats import workbook
+from odpipeline.sources.formats import parquet, workbook
 from odpipeline.sources.opening import Opened, UnreadableFileError
-from odpipeline.warehouse.parquet import scan_parquet
 
 _BYTES_SEARCHED = 20_000_000
 _ROWS_SEARCHED = 100_000
@@ -41,11 +40,11 @@ def _readings(spelling: str) -> list[date | None]:
 def _text(table: Opened) -> str:
     """As much of the table's start as can be had."""
     text = bytearray()
-    with suppress(UnreadableFileError, pl.exceptions.PolarsError, OSError):
+    with suppress(UnreadableFileError, pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
         match format_of(table.name):
             case "parquet":
                 plain = cs.date() | cs.datetime() | cs.string() | cs.integer()
-                return scan_parquet(table.path).select(plain).head(_ROWS_SEARCHED).collect().write_csv()
+                return parquet.head(table, _ROWS_SEARCHED).select(plain).write_csv()
             case "xlsx":
                 return " ".join(cell for row in workbook.first_rows(table, None) for cell in row.cells)
         with table.stream() as stream:

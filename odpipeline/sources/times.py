@@ -18,7 +18,7 @@ from odpipeline.spacetime.clocks import INSTANT, WALL, YEARS, instants_of, local
 _EPOCH_UNITS = ((3e8, 5e9, 1e6), (3e11, 5e12, 1e3), (3e14, 5e15, 1.0), (3e17, 5e18, 1e-3))
 _SPREADSHEET_DAYS = (29_221, 73_051)
 _SPREADSHEET_DAY_OF_1970 = 25_569
-_EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC) for year in YEARS)
+_EARLIEST, _LATEST = (int(datetime(year, 1, 1, tzinfo=UTC).timestamp()) * 1_000_000 for year in YEARS)
 _CLOCK_SCHEMA = pl.Schema({"since_midnight": pl.Int64(), "offset": pl.Int64(), "period": pl.Int32()})
 _DATE_THEN_CLOCK = (
     r"^(?<date>.*?[\d日]\.?)(?:[Tt ,_]+(?<clock>\d\d?(?:[:.]\d| ?[aApP]\.?[mM]).*)| ?(?<zone>[Zz]|UTC|GMT))?$"
@@ -77,8 +77,10 @@ class TimeReader:
             first, second = instants_of(wall, self._zone)
             if stated is not None:
                 first, second = stated.fill_null(first), None if second is None else stated.fill_null(second)
-        if first.count() and not _EARLIEST <= first.dt.min() <= first.dt.max() < _LATEST:  # type: ignore[operator]
-            first = first.set(~first.is_between(_EARLIEST, _LATEST, closed="left").fill_null(False), None)
+        # As numbers, since a stray time may be past the years that Python has.
+        counted = first.to_physical()
+        if first.count() and not _EARLIEST <= counted.min() <= counted.max() < _LATEST:  # type: ignore[operator]
+            first = first.set(~counted.is_between(_EARLIEST, _LATEST, closed="left").fill_null(False), None)
         changed = pl.repeat(False, len(first), eager=True) if second is None else (first != second).fill_null(False)
         repeated = pl.select(pl.when(second > first).then(second)).to_series() if changed.any() else None
         return Times(first, changed, repeated, written["period"])

@@ -88,7 +88,7 @@ def as_seconds(values: pl.Series, unit: str, decimal: str | None) -> pl.Series:
 
 
 def _spelled_seconds(values: pl.Series) -> pl.Series:
-    text = values.cast(pl.String).str.strip_chars().str.to_lowercase()
+    text = _as_text(values).str.strip_chars().str.to_lowercase()
     parts = [pl.col(name).cast(pl.Float64) * length for name, length in zip("dhms", (86_400, 3600, 60, 1), strict=True)]
     total = pl.when(pl.any_horizontal(pl.all().is_not_null())).then(pl.sum_horizontal(parts))
     clock, words = (
@@ -113,7 +113,7 @@ def is_kept(values: pl.Series, allowed: list[str]) -> pl.Series:
 
 
 def is_blank_number(values: pl.Series) -> pl.Series:
-    return values.cast(pl.String).str.strip_chars().str.to_lowercase().fill_null("").is_in(_NO_NUMBER)
+    return _as_text(values).str.strip_chars().str.to_lowercase().fill_null("").is_in(_NO_NUMBER)
 
 
 def as_numbers(values: pl.Series, decimal: str | None = None, *, below_thousand: bool = False) -> pl.Series:
@@ -126,10 +126,17 @@ def as_numbers(values: pl.Series, decimal: str | None = None, *, below_thousand:
     return numbers if numbers.is_finite().all() else numbers.set(~numbers.is_finite().fill_null(True), None)
 
 
+def _as_text(values: pl.Series) -> pl.Series:
+    try:
+        return values.cast(pl.String)
+    except pl.exceptions.ComputeError:
+        raise UnreadableFileError(f"the {values.name} column holds bytes or intervals. Save it as numbers.") from None
+
+
 def _from_text(values: pl.Series, decimal: str | None, below_thousand: bool) -> pl.Series:
     if values.dtype.is_nested():
         raise UnreadableFileError(f"the {values.name} column holds lists or structures, not one number per row.")
-    text = values.cast(pl.String)
+    text = _as_text(values)
     plain = text.cast(pl.Float64, strict=False)
     if decimal is None and not below_thousand and _may_group_with_points(text, plain):
         raise _unclear_mark(values.name, "a point as in 1.234")

@@ -72,3 +72,23 @@ def test_text_that_is_not_utf_8_is_refused(raw, column):
     sound = by_arrow(TRIP | {column: ["Damaged"]}, compression="none")
     raw.given({"a.parquet": sound.replace(b"Damaged", b"Dama\xff\xfed")}, TRIPS)
     assert "a.parquet: it is not a whole" in raw.refusal()
+
+
+@pytest.mark.parametrize("stray", [-(2**62), 2**62, 2**63 - 1, 0])
+def test_a_time_in_no_usual_year_is_counted_as_unreadable(raw, stray):
+    starts = pl.Series([START]).to_physical().append(pl.Series([stray])).cast(pl.Datetime("us"))
+    rows = {name: values * 2 for name, values in TRIP.items()} | {"start": starts}
+    raw.given({"a.parquet": parquet(**rows)}, TRIPS + 'timezone = "Etc/GMT"', timezone="Europe/Madrid")
+    assert raw.rows(*FIELDS) == [READ] and raw.contents().unreadable == 1
+
+
+def test_a_damaged_name_is_refused(raw):
+    raw.given({"a.parquet": by_arrow(TRIP, store_schema=False).replace(b"origin", b"\x8erigin")}, TRIPS)
+    assert "a.parquet: it is not a whole" in raw.refusal()
+
+
+def test_durations_that_are_intervals_are_refused(raw, tmp_path):
+    query = f"SELECT 'A' origin, 'B' destination, TIMESTAMP '{START}' AS start, INTERVAL 128 MILLISECOND AS duration"
+    duckdb.sql(query).write_parquet(str(tmp_path / "saved"))
+    raw.given({"a.parquet": (tmp_path / "saved").read_bytes()}, TRIPS)
+    assert "a.parquet: the duration column holds bytes or intervals" in raw.refusal()
