@@ -104,13 +104,15 @@ def _write(table: Opened, source: inputs.Source, zone: str, times: TimeReader, t
         if rows[FAULT].count() or rows[NOT_KEPT].any():
             rows = rows.filter(rows[FAULT].is_null() & ~rows[NOT_KEPT])
         if rows.height:
-            _write_part(rows.drop(_BOOKKEEPING).rechunk().to_arrow(), target / f"{number:08}.arrow")
+            _write_part(rows.drop(_BOOKKEEPING), target / f"{number:08}.arrow")
     return Staged(tally.months(), tally.quiet_messages)
 
 
-def _write_part(rows: pa.Table, path: Path) -> None:
-    with path.open("wb") as file, pa.ipc.new_file(file, rows.schema) as writer:
-        writer.write_table(rows)
+def _write_part(rows: pl.DataFrame, path: Path) -> None:
+    """A part is one batch, since its readers take only the first."""
+    (batch,) = rows.rechunk().to_arrow().to_batches()
+    with path.open("wb") as file, pa.ipc.new_file(file, batch.schema) as writer:
+        writer.write_batch(batch)
 
 
 def staged_sample(part: Path) -> pl.DataFrame:

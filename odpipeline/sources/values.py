@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from odpipeline.sources.opening import UnreadableFileError
+from odpipeline.warehouse.arrow import positions
 
 _PADDING = " \t\r\n\0\u200b\u3000\ufeff"
 _NO_NUMBER = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "\u2013", "\u2014", "?"]
@@ -30,7 +30,7 @@ def by_distinct[T: (pl.Series, pl.DataFrame)](values: pl.Series, convert: Callab
         return by_distinct(values.to_physical(), lambda codes: convert(codes.cat.to(values.dtype).cast(pl.String)))
     text = values.cast(pl.String) if values.dtype in (pl.Null, pl.Int128) else values
     encoded = text.to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode(null_encoding="encode")
-    return convert(pl.Series(values.name, encoded.dictionary))[pl.Series(encoded.indices.view(pa.uint32()))]
+    return convert(pl.Series(values.name, encoded.dictionary))[positions(encoded.indices)]
 
 
 def as_places(values: pl.Series) -> pl.Series:

@@ -18,11 +18,9 @@ def _as_series(parts: list[pa.Array], ids: pl.Enum | None) -> pl.Series:
         return pl.Series(parts[0] if len(parts) == 1 else pa.concat_arrays(parts))
     words = [pl.Series(part.dictionary, dtype=pl.String) for part in parts]
     ids = ids or pl.Enum(pl.concat(words).drop_nulls().unique(maintain_order=True))
-    return pl.concat(
-        [own.cast(ids)[_positions(part.indices)] for own, part in zip(words, parts, strict=True)]
-    ).rechunk()
+    return pl.concat([own.cast(ids)[positions(part.indices)] for own, part in zip(words, parts, strict=True)]).rechunk()
 
 
-def _positions(indices: pa.Array) -> pl.Series:
+def positions(indices: pa.Array) -> pl.Series:
     """Unsigned, or polars would look for negative ones."""
     return pl.Series(indices.view(pa.type_for_alias(f"uint{indices.type.bit_width}")))
